@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-all lint kafka stack faults
+
+install: .venv/.installed
+
+# uv installs several gigabytes of torch much faster than pip. UV_TORCH_BACKEND=cpu takes the small CPU build.
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable ".[local,dev]"
+	touch $@
+
+demo: install
+	$(BIN)/groundwatch demo $(ARGS)
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-all: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "" $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: install
+	$(BIN)/python -m harness.kafka
+
+stack: install
+	$(BIN)/python -m harness.stack $(ARGS)
+
+faults: install
+	$(BIN)/python -m benchmarks.faults $(ARGS)

@@ -1,0 +1,1 @@
+"""Each module prints figures that docs/benchmarks.md quotes."""

@@ -1,0 +1,1 @@
+"""The stages between the topics: assembler, scorer and monitor."""

@@ -1,0 +1,1 @@
+"""Joins spans into traces, and traces into sampled interactions."""

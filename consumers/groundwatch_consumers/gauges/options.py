@@ -1,0 +1,7 @@
+"""Settings of the gauges."""
+
+from groundwatch.options import Options
+
+
+class GaugeOptions(Options):
+    pass

@@ -1,0 +1,1 @@
+"""Stores evaluations, watches them for drift and tells people."""

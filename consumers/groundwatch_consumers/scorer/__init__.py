@@ -1,0 +1,1 @@
+"""Judges interactions and publishes their evaluations."""

@@ -1,0 +1,1 @@
+"""Evaluations, incidents and counts, in SQLite or PostgreSQL."""

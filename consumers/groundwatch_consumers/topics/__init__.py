@@ -1,0 +1,1 @@
+"""The durable logs between the stages: embedded or Kafka."""

@@ -1,0 +1,1 @@
+"""What gives verdicts: the protocol, the cache, and the two judges."""

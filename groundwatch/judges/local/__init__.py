@@ -1,0 +1,1 @@
+"""The judge that runs small models on this machine."""

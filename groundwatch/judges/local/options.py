@@ -1,0 +1,7 @@
+"""Settings of the local judge."""
+
+from groundwatch.options import Options
+
+
+class LocalOptions(Options):
+    pass

@@ -1,0 +1,1 @@
+"""One provider quota, shared in a process or through Redis."""

@@ -1,0 +1,1 @@
+"""The arithmetic that turns a judge's verdicts into scores."""

@@ -1,0 +1,1 @@
+"""Windows, drift detection, incidents and diagnosis. No I/O."""

@@ -1,0 +1,7 @@
+"""Settings of offline runs."""
+
+from groundwatch.options import Options
+
+
+class OfflineOptions(Options):
+    pass

@@ -1,0 +1,1 @@
+"""From OTLP spans and logs to interactions."""

@@ -1,0 +1,7 @@
+"""Settings for reading traces."""
+
+from groundwatch.options import Options
+
+
+class ExtractionOptions(Options):
+    pass

@@ -1,0 +1,71 @@
+"""`groundwatch serve` and the simulated provider, as child processes."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+from urllib.request import Request, urlopen
+
+from harness.processes import Process, free_port
+
+GROUNDWATCH = Path(sys.executable).with_name("groundwatch")
+
+QUICK_ASSEMBLY = {
+    "GROUNDWATCH_ASSEMBLER__QUIET_SECONDS": "1",
+    "GROUNDWATCH_ASSEMBLER__MISSING_PARENT_SECONDS": "2",
+    "GROUNDWATCH_ASSEMBLER__INCOMPLETE_SECONDS": "4",
+}
+
+
+class HttpProcess(Process):
+    url: str
+
+    def get(self, path: str) -> bytes:
+        with urlopen(self.url + path, timeout=30) as reply:
+            return bytes(reply.read())
+
+    def get_json(self, path: str) -> Any:
+        return json.loads(self.get(path))
+
+    def post(self, path: str, body: bytes, content_type: str = "application/json") -> bytes:
+        with urlopen(Request(self.url + path, body, {"Content-Type": content_type}), timeout=30) as reply:
+            return bytes(reply.read())
+
+
+class Provider(HttpProcess):
+    """`flags` are those of provider_sim.py."""
+
+    def __init__(self, folder: Path, *flags: object) -> None:
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self.env = {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": "simulated"}
+        script = Path(__file__).with_name("provider_sim.py")
+        super().__init__([sys.executable, script, "--port", port, *flags], folder / f"provider-{port}.log")
+
+    def is_ready(self) -> bool:
+        return bool(self.get("/stats"))
+
+
+class Groundwatch(HttpProcess):
+    """Runs in `folder`, so it reads a groundwatch.toml there and keeps its data there."""
+
+    def __init__(self, folder: Path, *flags: object, env: Mapping[str, str] | None = None) -> None:
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        command = [GROUNDWATCH, "serve", "--port", port, "--grpc-port", 0, *flags]
+        super().__init__(command, folder / f"groundwatch-{port}.log", env)
+
+    def is_ready(self) -> bool:
+        return bool(self.get("/readyz"))
+
+    def evaluations(self, **filters: object) -> list[dict[str, Any]]:
+        items: list[dict[str, Any]] = []
+        query = {"limit": 100, **filters}
+        while True:
+            page = self.get_json(f"/api/v1/evaluations?{urlencode(query)}")
+            items += page["items"]
+            if not page["next"]:
+                return items
+            query["cursor"] = page["next"]

@@ -1,0 +1,1 @@
+"""The groundwatch command and its server."""

@@ -1,0 +1,1 @@
+"""Who may send, read and change."""

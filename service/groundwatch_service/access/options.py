@@ -1,0 +1,7 @@
+"""Settings for tokens and TLS."""
+
+from groundwatch.options import Options
+
+
+class AccessOptions(Options):
+    pass

@@ -1,0 +1,1 @@
+"""A small RAG app that goes wrong while groundwatch watches."""

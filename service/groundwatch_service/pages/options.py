@@ -1,0 +1,7 @@
+"""Settings of the pages."""
+
+from groundwatch.options import Options
+
+
+class PagesOptions(Options):
+    pass

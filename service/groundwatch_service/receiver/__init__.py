@@ -1,0 +1,1 @@
+"""Takes spans in, and answers only once they are durable."""

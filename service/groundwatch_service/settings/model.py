@@ -1,0 +1,75 @@
+"""Every part's options, composed."""
+
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, SecretStr
+
+from groundwatch.judges.options import JudgeOptions
+from groundwatch.metrics.options import ScoringOptions
+from groundwatch.monitoring.options import DriftOptions
+from groundwatch.offline.options import OfflineOptions
+from groundwatch.options import CommaList, Options
+from groundwatch.redaction import RedactionOptions
+from groundwatch.sampling import SamplingOptions
+from groundwatch.traces.options import ExtractionOptions
+from groundwatch_consumers.assembler.options import AssemblerOptions
+from groundwatch_consumers.gauges.options import GaugeOptions
+from groundwatch_consumers.monitor.options import MonitorOptions
+from groundwatch_consumers.scorer.options import ScorerOptions
+from groundwatch_consumers.store.options import StoreOptions
+from groundwatch_consumers.topics.options import KafkaOptions
+from groundwatch_service.access.options import AccessOptions
+from groundwatch_service.pages.options import PagesOptions
+from groundwatch_service.receiver.options import ReceiverOptions
+
+Role = Literal["receiver", "assembler", "scorer", "monitor", "api"]
+ROLES: tuple[Role, ...] = get_args(Role)
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class Settings(Options):
+    host: str = "127.0.0.1"
+    """The address to bind."""
+    port: Port = 4318
+    """For OTLP over HTTP, the API, the pages, the gauges and the probes."""
+    grpc_port: Port = 4317
+    """For OTLP over gRPC; 0 means none."""
+    public_url: str | None = None
+    """Where people reach the pages, for links in alerts. By default the bound address."""
+    data: Path = Path(".groundwatch")
+    """The folder of the embedded log and the SQLite store."""
+    roles: CommaList[Role] = Field(list(ROLES), min_length=1)
+    """What this process does."""
+    redis: SecretStr | None = None
+    """A Redis or Valkey URL, through which every scorer and offline run shares the limiter and the cache."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least that is logged."""
+
+    access: AccessOptions = AccessOptions()
+    receiver: ReceiverOptions = ReceiverOptions()
+    kafka: KafkaOptions = KafkaOptions()
+    assembler: AssemblerOptions = AssemblerOptions()
+    extraction: ExtractionOptions = ExtractionOptions()
+    sampling: SamplingOptions = SamplingOptions()
+    redaction: RedactionOptions = RedactionOptions()
+    scorer: ScorerOptions = ScorerOptions()
+    scoring: ScoringOptions = ScoringOptions()
+    judge: JudgeOptions = JudgeOptions()
+    app_judges: dict[str, JudgeOptions] = {}
+    """Judges for single apps, by app name, each with the keys of `judge`. They inherit nothing from it."""
+    store: StoreOptions = StoreOptions()
+    drift: DriftOptions = DriftOptions()
+    monitor: MonitorOptions = MonitorOptions()
+    gauges: GaugeOptions = GaugeOptions()
+    pages: PagesOptions = PagesOptions()
+    offline: OfflineOptions = OfflineOptions()
+
+    @property
+    def base_url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return (self.public_url or f"http://{host}:{self.port}").rstrip("/")
+
+    @property
+    def redis_url(self) -> str | None:
+        return self.redis.get_secret_value() if self.redis else None

@@ -1,0 +1,68 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from harness.databases import Postgres, Redis
+from harness.kafka import Kafka
+from harness.processes import MissingProgram
+from harness.servers import Provider
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Whoever runs the tests may have a real key and real settings in their shell.
+for name in [name for name in os.environ if name.startswith(("GROUNDWATCH_", "OPENAI_", "AZURE_OPENAI_", "OTEL_"))]:
+    del os.environ[name]
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A missing program skips its tests; in CI, any skip fails."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(MissingProgram):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def kafka_settings(kafka):
+    """The [kafka] settings for topics and groups that no other test uses."""
+    name = f"t{uuid.uuid4().hex[:8]}"
+    topics = {f"{topic}_topic": f"{name}_{topic}" for topic in ("spans", "interactions", "evaluations", "dead_letters")}
+    return {"hosts": kafka.hosts, "group_prefix": name, "partitions": 3, "session_timeout_seconds": 6, **topics}
+
+
+@pytest.fixture
+def kafka_env(kafka_settings):
+    return {f"GROUNDWATCH_KAFKA__{key.upper()}": str(value) for key, value in kafka_settings.items()}
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis(tmp_path):
+    with Redis(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def provider(tmp_path):
+    with Provider(tmp_path) as server:
+        yield server
