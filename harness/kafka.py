@@ -36,7 +36,7 @@ def _jars() -> Path:
             "<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId><artifactId>broker</artifactId>"
             f"<version>1</version><dependencies>{dependencies}</dependencies></project>"
         )
-        subprocess.run([maven, "-qB", "dependency:copy-dependencies", "-DoutputDirectory=libs"], cwd=folder, check=True)
+        subprocess.run([maven, "-q", "dependency:copy-dependencies", "-DoutputDirectory=libs"], cwd=folder, check=True)
         with suppress(OSError):  # Another process got there first.
             Path(folder, "libs").rename(jars)
     return jars

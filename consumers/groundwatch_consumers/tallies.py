@@ -1,0 +1,54 @@
+"""Counts what became of the traffic, so that every trace is accounted for."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+from groundwatch.records import Skip
+from groundwatch_consumers.topics.formats import Counted, Tally, encode_tally
+from groundwatch_consumers.topics.protocol import Message
+
+_SKIPS_KEPT = 3
+_APPS_A_MINUTE = 200
+_OTHER_APPS = "other"
+
+
+@dataclass
+class _Totals:
+    counts: Counter[Counted] = field(default_factory=Counter)
+    skips: deque[Skip] = field(default_factory=lambda: deque(maxlen=_SKIPS_KEPT))
+
+
+class Tallies:
+    """One source's running totals by app and minute. Not thread-safe.
+
+    A minute's totals are kept until it lies `keep_seconds` behind the newest, so nothing may be added later than that.
+    """
+
+    def __init__(self, source: str, keep_seconds: float = 120) -> None:
+        self._source = source
+        self._keep_minutes = keep_seconds / 60 + 1
+        self._minutes: dict[int, dict[str, _Totals]] = {}
+        self._changed: set[tuple[int, str]] = set()
+
+    def add(self, app: str, time: float, counted: Counted, n: int = 1, skip: Skip | None = None) -> None:
+        minute = int(time // 60)
+        apps = self._minutes.setdefault(minute, {})
+        if app not in apps and len(apps) >= _APPS_A_MINUTE:
+            app = _OTHER_APPS
+        totals = apps.get(app) or apps.setdefault(app, _Totals())
+        totals.counts[counted] += n
+        if skip:
+            totals.skips.append(skip)
+        self._changed.add((minute, app))
+
+    def changed(self) -> list[Message]:
+        """The totals that moved since the last call."""
+        messages = [encode_tally(self._tally(minute, app)) for minute, app in sorted(self._changed)]
+        self._changed.clear()
+        oldest = max(self._minutes, default=0) - self._keep_minutes
+        self._minutes = {minute: apps for minute, apps in self._minutes.items() if minute >= oldest}
+        return messages
+
+    def _tally(self, minute: int, app: str) -> Tally:
+        totals = self._minutes[minute][app]
+        return Tally(source=self._source, app=app, minute=minute, counts=totals.counts, skips=list(totals.skips))
