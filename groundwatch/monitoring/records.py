@@ -23,6 +23,26 @@ class Reading(Record):
     current: float | None = None
     seconds_to_detect: float | None = None
     """How long a drop of 0.10 would take to see at the app's traffic."""
+    severity: Severity = "warn"
+    """What drift in this metric does."""
+    floor: float | None = None
+    below_floor: bool = False
+    """The recent mean is under the fixed floor. This is an alert of its own, and no drift."""
+
+
+class Observation(Record):
+    """What a diagnosis needs to know of one evaluation. It holds no trace text."""
+
+    id: str
+    time: float
+    version: str | None = None
+    model: str | None = None
+    attributes: dict[str, str] = {}
+    values: dict[str, float]
+    """The scores that have a value, by metric."""
+    judges: dict[str, str] = {}
+    """The judge identity behind each value."""
+    query_vector: list[float] | None = None
 
 
 class Shift(Record):
