@@ -1,0 +1,73 @@
+"""Matches the names in a header, or the keys of an object, with the columns that a command knows."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from groundwatch.offline.tables.cells import is_blank
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    aliases: tuple[str, ...] = ()
+    """Other names for the same thing. Where a file has two, they must agree."""
+    fallbacks: tuple[str, ...] = ()
+    """Names that may mean something else, so they count only where the file has no better one."""
+    required: bool = False
+
+
+def plain_name(name: object) -> str:
+    """`User Input`, `userInput` and `user_input` are one name."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+class Layout:
+    """Which of `names` holds each column."""
+
+    def __init__(self, names: Sequence[Any], columns: Sequence[Column]) -> None:
+        self.names = ["" if name is None else str(name).strip() for name in names]
+        plain = [plain_name(name) for name in self.names]
+        self.places: dict[str, int] = {}
+        self._twins: list[tuple[str, int]] = []
+        for column in columns:
+            for wanted in ((column.name, *column.aliases), *((name,) for name in column.fallbacks)):
+                known = set(map(plain_name, wanted))
+                if found := [place for place, name in enumerate(plain) if name in known]:
+                    self.places[column.name] = found[0]
+                    self._twins += [(column.name, place) for place in found[1:]]
+                    break
+        self.missing = [column for column in columns if column.required and column.name not in self.places]
+        taken = {*self.places.values(), *(place for _, place in self._twins)}
+        self.others = [place for place in range(len(plain)) if place not in taken]
+
+    @property
+    def fit(self) -> tuple[bool, int]:
+        """Greater for a row that is more likely the header."""
+        return bool(self.places) and not self.missing, len(self.places)
+
+    def pick(self, values: Sequence[Any]) -> dict[str, Any]:
+        cells = {name: values[place] for name, place in self.places.items()}
+        for name, place in self._twins:
+            if is_blank(cells[name]):
+                cells[name] = values[place]
+            elif not is_blank(values[place]) and values[place] != cells[name]:
+                first, second = self.names[self.places[name]], self.names[place]
+                raise ValueError(f"{first!r} and {second!r} both name the {name}, and they differ. Rename one")
+        return cells
+
+    def complaint(self) -> str:
+        """Says which required column is missing."""
+        if not self.missing:
+            return "none of its columns is known"
+        column = self.missing[0]
+        unused = {plain_name(self.names[place]): self.names[place] for place in self.others}
+        for name in (column.name, *column.aliases):
+            if close := get_close_matches(plain_name(name), unused, n=1, cutoff=0.75):
+                return f"there is no column {column.name!r}. Should {unused[close[0]]!r} be {name!r}?"
+        also = f" (or {', '.join(column.aliases)})" if column.aliases else ""
+        found = ", ".join(repr(name[:30]) for name in self.names[:12] if name)
+        return f"there is no column {column.name!r}{also}. It has: {found or 'no columns'}"
