@@ -1,0 +1,45 @@
+"""Column types that take any text, so that one odd record cannot fail a transaction for ever."""
+
+from hashlib import blake2b
+
+from sqlalchemy import BigInteger, Dialect, Integer, Text, TypeDecorator
+
+# Four such columns of four-byte characters still fit in one entry of a PostgreSQL index.
+_MAX_NAME_LENGTH = 128
+
+Serial = BigInteger().with_variant(Integer, "sqlite")
+"""SQLite numbers rows by itself only in an INTEGER column."""
+
+
+def storable(text: str) -> str:
+    """Without NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 cannot hold."""
+    return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "\ufffd")
+
+
+def stored_name(name: str) -> str:
+    """The name as the store has it: one that is too long or cannot be stored ends in a hash, to stay distinct."""
+    clean = storable(name)
+    if clean == name and len(name) <= _MAX_NAME_LENGTH:
+        return name
+    digest = blake2b(name.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+    return f"{clean[: _MAX_NAME_LENGTH - len(digest) - 1]}~{digest}"
+
+
+class Name(TypeDecorator[str]):
+    """An id or a name that may be indexed. What it is compared with is shortened in the same way."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and stored_name(value)
+
+
+class Prose(TypeDecorator[str]):
+    """Text of any length."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and storable(value)

@@ -1,0 +1,101 @@
+"""The monitor's transaction: scores, detector state, webhooks and the offset move together or not at all."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from groundwatch.errors import ServerUnavailable
+from groundwatch.metrics.options import ScoringOptions
+from groundwatch.monitoring.records import Incident, Observation, Reading
+from groundwatch.records import Evaluation
+from groundwatch_consumers.store import reading, tables, tallies, writing
+from groundwatch_consumers.store.database import Store
+from groundwatch_consumers.store.documents import READINGS
+from groundwatch_consumers.store.tables import acceptances, detectors, positions
+from groundwatch_consumers.store.upserts import upsert
+from groundwatch_consumers.topics.formats import Tally
+
+
+class StaleMonitor(ServerUnavailable):
+    """Another monitor has written for this partition since."""
+
+
+class Position(NamedTuple):
+    partition: int
+    offset: int | None
+    """The next entry to read; None before the first."""
+    revision: int
+    """Counts transactions, since some move no offset."""
+
+
+class MonitorTransaction:
+    def __init__(self, connection: Connection, position: Position, *, keep_text: bool) -> None:
+        self.connection = connection
+        self.position = position
+        """Where the partition stands once this has committed."""
+        self._keep_text = keep_text
+
+    def add_evaluations(self, evaluations: Sequence[Evaluation], scoring: ScoringOptions) -> list[set[str]]:
+        """For each, the metrics that had no value before it. `scoring` has the thresholds."""
+        return writing.add_evaluations(self.connection, evaluations, scoring, keep_text=self._keep_text)
+
+    def add_tallies(self, batch: Sequence[Tally]) -> None:
+        tallies.add_tallies(self.connection, batch)
+
+    def observations(self, app: str, since: float, until: float, limit: int) -> list[Observation]:
+        return reading.observations(self.connection, app, since, until, limit)
+
+    def load_state(self, app: str) -> str | None:
+        state: str | None = self.connection.scalar(select(detectors.c.state).where(detectors.c.app == app))
+        return state
+
+    def save_state(self, app: str, state: str) -> None:
+        upsert(self.connection, detectors, [{"app": app, "partition": self.position.partition, "state": state}])
+
+    def save_readings(self, app: str, readings: list[Reading]) -> None:
+        upsert(self.connection, tables.readings, [{"app": app, "readings": READINGS.dump_json(readings).decode()}])
+
+    def save_incident(self, incident: Incident) -> None:
+        columns = incident.model_dump(include={"id", "app", "status", "detected_at", "ended_at"})
+        upsert(self.connection, tables.incidents, [{**columns, "incident": incident.model_dump_json()}])
+
+    def take_acceptance(self, app: str) -> bool:
+        return self.connection.execute(delete(acceptances).where(acceptances.c.app == app)).rowcount > 0
+
+    def enqueue_webhook(self, destination: str, body: str) -> None:
+        """`destination` is a name, since a URL may hold a secret."""
+        row = {"destination": destination, "body": body, "attempts": 0, "created_at": time.time(), "due_at": 0}
+        self.connection.execute(insert(tables.webhooks), row)
+
+
+def monitor_position(store: Store, partition: int) -> Position:
+    """Read this before any state of the partition's apps: if that has moved since, the next transaction fails."""
+    with store.write() as connection:
+        new = {"partition": partition, "next_offset": -1, "revision": 0}
+        upsert(connection, positions, [new], high=("next_offset", "revision"))
+        row = connection.execute(select(positions).where(positions.c.partition == partition)).one()
+    return Position(partition, row.next_offset if row.next_offset >= 0 else None, row.revision)
+
+
+@contextmanager
+def monitor_transaction(store: Store, previous: Position, offset: int | None) -> Iterator[MonitorTransaction]:
+    """Moves the partition from `previous` to `offset`, or raises `StaleMonitor` and changes nothing."""
+    position = Position(previous.partition, offset, previous.revision + 1)
+    move = (
+        update(positions)
+        .where(positions.c.partition == previous.partition, positions.c.revision == previous.revision)
+        .values(next_offset=-1 if offset is None else offset, revision=position.revision)
+    )
+    with store.write() as connection:
+        if connection.execute(move).rowcount != 1:
+            raise StaleMonitor(f"Another monitor has taken over partition {previous.partition}.")
+        yield MonitorTransaction(connection, position, keep_text=store.options.keep_text)
+
+
+def apps_of(store: Store, partition: int) -> list[str]:
+    """Those whose state was last saved for this partition, by their stored names."""
+    with store.read() as connection:
+        return list(connection.scalars(select(detectors.c.app).where(detectors.c.partition == partition)))

@@ -1,0 +1,39 @@
+"""Webhooks that wait to be delivered, in order for each destination."""
+
+from typing import NamedTuple
+
+from sqlalchemy import delete, func, select, update
+
+from groundwatch_consumers.store.database import Store
+from groundwatch_consumers.store.tables import webhooks
+
+
+class Webhook(NamedTuple):
+    id: int
+    destination: str
+    body: str
+    attempts: int
+    """Including the one that it was claimed for."""
+    created_at: float
+
+
+def claim_webhooks(store: Store, now: float, lease_seconds: float) -> list[Webhook]:
+    """Each destination's oldest, if it is due. No one else gets it until the lease has run out."""
+    oldest = select(func.min(webhooks.c.id)).group_by(webhooks.c.destination)
+    due = (webhooks.c.id.in_(oldest), webhooks.c.due_at <= now)
+    with store.read() as connection:
+        if connection.scalar(select(webhooks.c.id).where(*due).limit(1)) is None:
+            return []
+    claim = update(webhooks).where(*due).values(due_at=now + lease_seconds, attempts=webhooks.c.attempts + 1)
+    with store.write() as connection:
+        return sorted(Webhook(*row) for row in connection.execute(claim.returning(*webhooks.c[Webhook._fields])))
+
+
+def finish_webhook(store: Store, webhook_id: int) -> None:
+    with store.write() as connection:
+        connection.execute(delete(webhooks).where(webhooks.c.id == webhook_id))
+
+
+def retry_webhook(store: Store, webhook_id: int, at: float) -> None:
+    with store.write() as connection:
+        connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(due_at=at))

@@ -1,0 +1,126 @@
+"""Evaluations as they come back out of the store."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select, tuple_
+
+from groundwatch.monitoring.records import Observation
+from groundwatch.records import Evaluation, Interaction, Sample, Score
+from groundwatch_consumers.store.columns import stored_name
+from groundwatch_consumers.store.database import Store
+from groundwatch_consumers.store.documents import SCORES, VECTOR
+from groundwatch_consumers.store.tables import evaluations, scores, texts
+
+_BATCH = 500
+_NO_TEXT = "The reason and the evidence are not kept, since they quote the trace."
+
+
+class StoredEvaluation(Evaluation):
+    """Its `scores` are those that are shown: for each metric the first judge's, or the latest backfill's."""
+
+    number: int
+    has_text: bool
+    """False once the text has expired, or if none is kept. The query, the answer and the chunks' texts are then ""."""
+    other_scores: list[tuple[str, Score]]
+    """Metric and score, by other judges."""
+
+
+def load_evaluations(connection: Connection, numbers: Sequence[int]) -> list[StoredEvaluation]:
+    """In the order of `numbers`, which are values of `evaluations.number`."""
+    interaction = func.coalesce(texts.c.interaction, evaluations.c.outline).label("interaction")
+    query = select(evaluations, interaction, texts.c.scores, texts.c.query_vector).outerjoin_from(evaluations, texts)
+    rows = {row.number: row for row in connection.execute(query.where(evaluations.c.number.in_(numbers)))}
+    held = _scores_of(connection, numbers)
+    return [_evaluation(rows[number], held[number]) for number in numbers if number in rows]
+
+
+def iterate_evaluations(
+    store: Store, since: float, until: float, *, app: str | None = None, only_shed: bool = False
+) -> Iterator[StoredEvaluation]:
+    """Oldest first, from `since` up to but without `until`. No transaction stays open while the caller works."""
+    order = (evaluations.c.time, evaluations.c.number)
+    query = select(evaluations.c.number).where(evaluations.c.time < until).order_by(*order).limit(_BATCH)
+    if app is not None:
+        query = query.where(evaluations.c.app == app)
+    if only_shed:
+        query = query.where(evaluations.c.shed)
+    after = (since, 0)
+    while True:
+        with store.read() as connection:
+            batch = load_evaluations(connection, connection.scalars(query.where(tuple_(*order) > after)).all())
+        if not batch:
+            return
+        yield from batch
+        after = (batch[-1].time, batch[-1].number)
+
+
+def observations(connection: Connection, app: str, since: float, until: float, limit: int) -> list[Observation]:
+    """The newest of those that feed the detectors, oldest first."""
+    c = evaluations.c
+    query = (
+        select(c.number, c.time, c.outline, texts.c.query_vector)
+        .outerjoin_from(evaluations, texts)
+        .where(c.app == app, c.time >= since, c.time < until, c.u < c.base_rate, ~c.shed, ~c.backfilled)
+        .order_by(c.time.desc(), c.number.desc())
+        .limit(limit)
+    )
+    rows = connection.execute(query).all()
+    held = _scores_of(connection, [row.number for row in rows])
+    return [_observation(row, held[row.number]) for row in reversed(rows)]
+
+
+def _scores_of(connection: Connection, numbers: Sequence[int]) -> dict[int, list[Row[Any]]]:
+    held = defaultdict(list)
+    for start in range(0, len(numbers), _BATCH):
+        for score in connection.execute(select(scores).where(scores.c.evaluation.in_(numbers[start : start + _BATCH]))):
+            held[score.evaluation].append(score)
+    return held
+
+
+def _observation(row: Row[Any], held: list[Row[Any]]) -> Observation:
+    outline = Interaction.model_validate_json(row.outline)
+    # The one with weight is the one that the detector saw.
+    valued = sorted((score for score in held if score.value is not None), key=lambda score: score.weight)
+    return Observation(
+        id=outline.id,
+        time=row.time,
+        version=outline.version,
+        model=outline.model,
+        attributes=outline.attributes,
+        values={score.metric: score.value for score in valued},
+        judges={score.metric: score.judge for score in valued},
+        query_vector=row.query_vector and VECTOR.validate_json(row.query_vector),
+    )
+
+
+def _evaluation(row: Row[Any], held: list[Row[Any]]) -> StoredEvaluation:
+    with_evidence = SCORES.validate_json(row.scores) if row.scores else []
+    whole = {(stored_name(metric), stored_name(score.judge), score.status): score for metric, score in with_evidence}
+    place = {metric: index for index, (metric, _, _) in enumerate(whole)}
+    shown, others = {}, []
+    for bare in sorted(held, key=lambda score: (place.get(score.metric, len(place)), score.metric)):
+        score = whole.get((bare.metric, bare.judge, bare.status)) or _without_evidence(bare)
+        if bare.shown:
+            shown[bare.metric] = score
+        else:
+            others.append((bare.metric, score))
+    return StoredEvaluation(
+        number=row.number,
+        has_text=row.scores is not None,
+        interaction=Interaction.model_validate_json(row.interaction),
+        scores=shown,
+        other_scores=others,
+        sample=Sample(u=row.u, rate=row.rate, base_rate=row.base_rate),
+        time=row.time,
+        scored_at=row.scored_at,
+        shed=row.shed,
+        backfilled=row.backfilled,
+        query_vector=row.query_vector and VECTOR.validate_json(row.query_vector),
+    )
+
+
+def _without_evidence(row: Row[Any]) -> Score:
+    reason = row.reason or _NO_TEXT
+    return Score(status=row.status, value=row.value, reason=reason, probability=row.probability, judge=row.judge)

@@ -1,0 +1,54 @@
+"""Turns the running totals of tallies into counts, and keeps each app's latest skips."""
+
+import json
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, delete, select
+
+from groundwatch_consumers.store import tables
+from groundwatch_consumers.store.columns import stored_name
+from groundwatch_consumers.store.periods import MINUTE
+from groundwatch_consumers.store.sums import Sums
+from groundwatch_consumers.store.tables import skips
+from groundwatch_consumers.store.tombstones import is_trace_erased
+from groundwatch_consumers.store.upserts import Row, upsert
+from groundwatch_consumers.topics.formats import Tally
+
+SKIPS_PER_APP = 20
+
+
+def add_tallies(connection: Connection, tallies: Sequence[Tally]) -> None:
+    if not tallies:
+        return
+    known = select(tables.tallies).where(
+        tables.tallies.c.minute.in_({tally.minute for tally in tallies}),
+        tables.tallies.c.app.in_({tally.app for tally in tallies}),
+    )
+    totals = {(row.minute, row.app, row.source): json.loads(row.counts) for row in connection.execute(known)}
+    changed: dict[tuple[int, str, str], Row] = {}
+    latest_skips: dict[tuple[str, str], Row] = {}
+    sums = Sums()
+    for tally in tallies:
+        app, time = stored_name(tally.app), tally.minute * MINUTE
+        key = (tally.minute, app, stored_name(tally.source))
+        highest = totals.setdefault(key, {})
+        increases = {name: more for name, count in tally.counts.items() if (more := count - highest.get(name, 0)) > 0}
+        if not increases:
+            continue
+        for name, increase in increases.items():
+            sums.count(app, time, name, increase)
+            highest[name] = tally.counts[name]
+        sums.see_app(app, time, sampled_time=time if "sampled" in increases else 0)
+        changed[key] = {"minute": tally.minute, "app": app, "source": tally.source, "counts": json.dumps(highest)}
+        for skip in tally.skips[-SKIPS_PER_APP:]:
+            latest_skips[app, skip.trace_id] = {"app": app, "time": time, **skip.model_dump()}
+    upsert(connection, tables.tallies, list(changed.values()))
+    sums.write(connection)
+    _keep_latest(connection, list(latest_skips.values()))
+
+
+def _keep_latest(connection: Connection, rows: list[Row]) -> None:
+    upsert(connection, skips, [row for row in rows if not is_trace_erased(connection, row["trace_id"])])
+    for app in {row["app"] for row in rows}:
+        latest = select(skips.c.trace_id).where(skips.c.app == app).order_by(skips.c.time.desc()).limit(SKIPS_PER_APP)
+        connection.execute(delete(skips).where(skips.c.app == app, skips.c.trace_id.not_in(latest)))

@@ -1,0 +1,37 @@
+"""Inserts that merge with the row that is there, in either database."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Executable, Table, case
+from sqlalchemy.dialects import postgresql, sqlite
+
+Row = Mapping[str, Any]
+Names = tuple[str, ...]
+
+
+def upsert(
+    connection: Connection, table: Table, rows: Sequence[Row], *, add: Names = (), high: Names = (), low: Names = ()
+) -> None:
+    """Where the primary key exists, a column is added to, kept at its highest or lowest, or else replaced."""
+    if rows:
+        connection.execute(_statement(connection.dialect.name, table, add, high, low), rows)
+
+
+@cache
+def _statement(dialect: str, table: Table, add: Names, high: Names, low: Names) -> Executable:
+    insert = postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+    def merged(name: str) -> ColumnElement[Any]:
+        old, new = table.c[name], insert.excluded[name]
+        if name in add:
+            return old + new
+        if name in high or name in low:
+            return case((new > old if name in high else new < old, new), else_=old)
+        return new
+
+    changes = {column.name: merged(column.name) for column in table.c if not column.primary_key}
+    if not changes:
+        return insert.on_conflict_do_nothing()
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)

@@ -1,0 +1,244 @@
+"""Stores evaluations so that each score counts once, however often and in whatever order it comes."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from groundwatch.metrics.options import ScoringOptions
+from groundwatch.records import Evaluation, Score
+from groundwatch_consumers.store.columns import stored_name
+from groundwatch_consumers.store.documents import SCORES, VECTOR, outline_of
+from groundwatch_consumers.store.sums import Sums
+from groundwatch_consumers.store.tables import evaluations, scores, texts
+from groundwatch_consumers.store.tombstones import are_erased, bury, is_trace_erased
+from groundwatch_consumers.store.upserts import Row
+
+_BATCH = 500
+_WORTH = {"failed": 0, "not_applicable": 1, "scored": 2}
+"""A score replaces those of less worth."""
+
+_STORED = select(evaluations).where(evaluations.c.id.in_(bindparam("ids", expanding=True)))
+_STORED_SCORES = select(scores).where(scores.c.evaluation.in_(bindparam("numbers", expanding=True)))
+_INSERT = insert(evaluations).returning(evaluations.c.id, evaluations.c.number)
+
+
+def add_evaluations(
+    connection: Connection, batch: Sequence[Evaluation], scoring: ScoringOptions, *, keep_text: bool
+) -> list[set[str]]:
+    """For each evaluation, the metrics that had no value before it."""
+    writer = _Writer(connection, scoring, keep_text)
+    news = [new for start in range(0, len(batch), _BATCH) for new in writer.add(batch[start : start + _BATCH])]
+    writer.sums.write(connection)
+    return news
+
+
+class _Writer:
+    def __init__(self, connection: Connection, scoring: ScoringOptions, keep_text: bool) -> None:
+        self._connection = connection
+        self._scoring = scoring
+        self._keep_text = keep_text
+        self.sums = Sums()
+
+    def add(self, batch: Sequence[Evaluation]) -> list[set[str]]:
+        now = time.time()
+        ids = [stored_name(evaluation.interaction.id) for evaluation in batch]
+        stored = {row["id"]: dict(row) for row in self._connection.execute(_STORED, {"ids": ids}).mappings()}
+        erased = are_erased(self._connection, [evaluation.interaction for evaluation in batch])
+        news: list[set[str]] = [set() for _ in batch]
+        fresh: dict[str, Evaluation] = {}
+        repeats = []
+        for index, (id_, evaluation) in enumerate(zip(ids, batch, strict=True)):
+            if not evaluation.backfilled:
+                self.sums.see_app(_app(evaluation), evaluation.time, evaluated_time=evaluation.time, stored_at=now)
+            if erased[index]:
+                self._refuse(evaluation)
+            elif id_ in stored or id_ in fresh:
+                repeats.append(index)
+            else:
+                fresh[id_] = evaluation
+                news[index] = {metric for metric, score in evaluation.scores.items() if score.status == "scored"}
+        stored |= self._insert(fresh)
+        held = self._scores_of([stored[ids[index]]["number"] for index in repeats])
+        for index in repeats:
+            row = stored[ids[index]]
+            news[index] = self._merge(batch[index], row, held[row["number"]])
+        return news
+
+    def _refuse(self, evaluation: Evaluation) -> None:
+        """Counted once, by giving its trace a tombstone if only its session or user had one."""
+        trace_id = evaluation.interaction.trace_id
+        if trace_id and not is_trace_erased(self._connection, trace_id):
+            bury(self._connection, "trace_id", [trace_id])
+            self.sums.count(_app(evaluation), evaluation.time, "erased")
+
+    def _insert(self, fresh: dict[str, Evaluation]) -> dict[str, dict[str, Any]]:
+        if not fresh:
+            return {}
+        rows = {id_: _evaluation_row(evaluation) for id_, evaluation in fresh.items()}
+        for id_, number in self._connection.execute(_INSERT, list(rows.values())):
+            rows[id_]["number"] = number
+        score_rows = []
+        for id_, evaluation in fresh.items():
+            row = rows[id_]
+            self.sums.see_app(row["app"], row["time"])
+            self.sums.count(row["app"], row["time"], _outcome(evaluation))
+            if row["version"]:
+                self.sums.see_version(row["app"], row["version"], row["time"])
+            score_rows += [self._admit(evaluation, metric, row, row["weight"]) for metric in evaluation.scores]
+        if score_rows:
+            self._connection.execute(insert(scores), score_rows)
+        if self._keep_text:
+            self._connection.execute(insert(texts), [_text_row(fresh[id_], row["number"]) for id_, row in rows.items()])
+        return rows
+
+    def _scores_of(self, numbers: list[int]) -> dict[int, list[Row]]:
+        held: dict[int, list[Row]] = defaultdict(list)
+        if numbers:
+            for score in self._connection.execute(_STORED_SCORES, {"numbers": numbers}).mappings():
+                held[score["evaluation"]].append(dict(score))
+        return held
+
+    def _merge(self, evaluation: Evaluation, row: dict[str, Any], held: list[Row]) -> set[str]:
+        """Add what the stored evaluation lacks. `row` and `held` are kept as the store has them."""
+        if evaluation.shed:
+            return set()
+        if row["shed"]:
+            self._unshed(evaluation, row)
+        new, added = set(), []
+        for metric, score in evaluation.scores.items():
+            rivals = [other for other in held if other["metric"] == stored_name(metric)]
+            worth = max((_WORTH[other["status"]] for other in rivals), default=-1)
+            if _WORTH[score.status] > worth:
+                self._remove(rivals, held)
+                admitted = self._admit(evaluation, metric, row, row["weight"])
+                if score.status == "scored":
+                    new.add(metric)
+            elif score.status == "scored" and all(other["judge"] != stored_name(score.judge) for other in rivals):
+                admitted = {**self._admit(evaluation, metric, row, weight=0.0), "shown": evaluation.backfilled}
+                if evaluation.backfilled:
+                    self._connection.execute(update(scores).where(*_same_metric(admitted)).values(shown=False))
+            else:
+                continue
+            self._connection.execute(insert(scores), admitted)
+            held.append(admitted)
+            added.append((metric, score))
+        if added:
+            self._add_evidence(row["number"], added)
+        return new
+
+    def _unshed(self, evaluation: Evaluation, row: dict[str, Any]) -> None:
+        changes: dict[str, Any] = {"shed": False, "scored_at": evaluation.scored_at}
+        if evaluation.backfilled:
+            # It stays without weight: those that were kept in its place already stand for it.
+            changes["backfilled"] = True
+        else:
+            changes |= {**evaluation.sample.model_dump(), "weight": evaluation.sample.weight}
+        self._connection.execute(update(evaluations).where(evaluations.c.number == row["number"]).values(changes))
+        if vector := _vector(evaluation):
+            self._connection.execute(update(texts).where(texts.c.evaluation == row["number"]), {"query_vector": vector})
+        row.update(changes)
+        self.sums.count(row["app"], row["time"], "scored_after_shedding")
+
+    def _remove(self, rivals: list[Row], held: list[Row]) -> None:
+        for rival in rivals:
+            self._connection.execute(delete(scores).where(*_same_metric(rival)))
+            self.sums.add_score(rival, sign=-1)
+            held.remove(rival)
+
+    def _add_evidence(self, number: int, added: list[tuple[str, Score]]) -> None:
+        """Text that has expired stays gone."""
+        its_own = texts.c.evaluation == number
+        before = self._connection.scalar(select(texts.c.scores).where(its_own))
+        if before is not None and self._keep_text:
+            metrics = {metric for metric, _ in added}
+            kept = [
+                (m, score) for m, score in SCORES.validate_json(before) if score.status == "scored" or m not in metrics
+            ]
+            self._connection.execute(update(texts).where(its_own).values(scores=_scores_json(kept + added)))
+
+    def _admit(self, evaluation: Evaluation, metric: str, row: Row, weight: float) -> Row:
+        """Count a score that is new to the store, and return its row."""
+        score = evaluation.scores[metric]
+        value = score.value if score.status == "scored" else None
+        admitted = {
+            "evaluation": row["number"],
+            "metric": stored_name(metric),
+            "judge": stored_name(score.judge),
+            "app": row["app"],
+            "version": row["version"] or "",
+            "status": score.status,
+            "time": row["time"],
+            "value": value,
+            "probability": score.probability,
+            "passed": None if value is None else value >= self._scoring.threshold_of(metric),
+            "reason": score.reason if value is None else None,
+            "weight": weight,
+            "shown": True,
+        }
+        self.sums.add_score(admitted)
+        if weight and value is not None:
+            self.sums.add_to_histogram(admitted, row["trace_id"])
+            self.sums.see_app(row["app"], row["time"], scored_time=row["time"])
+        if score.usage:
+            self.sums.spend(row["app"], evaluation.scored_at, metric, score.usage)
+        return admitted
+
+
+def _app(evaluation: Evaluation) -> str:
+    return stored_name(evaluation.interaction.app)
+
+
+def _outcome(evaluation: Evaluation) -> str:
+    if evaluation.shed:
+        return "shed"
+    return "forced" if evaluation.sample.forced else "scored"
+
+
+def _same_metric(score: Row) -> tuple[Any, ...]:
+    return scores.c.evaluation == score["evaluation"], scores.c.metric == score["metric"]
+
+
+def _evaluation_row(evaluation: Evaluation) -> dict[str, Any]:
+    interaction, sample = evaluation.interaction, evaluation.sample
+    return {
+        "id": interaction.id,
+        "app": _app(evaluation),
+        "time": evaluation.time,
+        "scored_at": evaluation.scored_at,
+        "u": sample.u,
+        "rate": sample.rate,
+        "base_rate": sample.base_rate,
+        "weight": 0.0 if evaluation.shed else sample.weight,
+        "shed": evaluation.shed,
+        "backfilled": evaluation.backfilled,
+        "trace_id": interaction.trace_id and interaction.trace_id.lower(),
+        "session_id": interaction.session_id,
+        "user_id": interaction.user_id,
+        "version": interaction.version and stored_name(interaction.version),
+        "model": interaction.model,
+        "environment": interaction.environment,
+        "outline": outline_of(interaction).model_dump_json(exclude_none=True),
+    }
+
+
+def _text_row(evaluation: Evaluation, number: int) -> Row:
+    interaction = evaluation.interaction
+    return {
+        "evaluation": number,
+        "time": evaluation.time,
+        "searchable": f"{interaction.query}\n{interaction.answer}".casefold(),
+        "interaction": interaction.model_dump_json(exclude_none=True),
+        "scores": _scores_json(list(evaluation.scores.items())),
+        "query_vector": _vector(evaluation),
+    }
+
+
+def _scores_json(pairs: list[tuple[str, Score]]) -> str:
+    return SCORES.dump_json(pairs, exclude_none=True).decode()
+
+
+def _vector(evaluation: Evaluation) -> str | None:
+    return VECTOR.dump_json(evaluation.query_vector).decode() if evaluation.query_vector else None
