@@ -23,8 +23,11 @@ class Worker(Protocol):
     def submit(self, entry: Entry) -> None:
         """Take the next entry without waiting for anything. `InputError` sends it to the dead letters."""
 
-    def advance(self, caught_up: bool) -> Checkpoint | None:
-        """Called after every poll, with or without entries: move the work on, and say how far it is durable."""
+    def advance(self, caught_up_at: float | None) -> Checkpoint | None:
+        """Called after every poll, with or without entries: move the work on, and say how far it is durable.
+
+        `caught_up_at` is the latest `time.monotonic()` at which the partition is known to have held nothing unread.
+        """
 
     def drain(self) -> bool:
         """Called repeatedly at shutdown: start nothing new, and say whether all that was started is durable."""

@@ -29,9 +29,12 @@ class Tallies:
         self._keep_minutes = keep_seconds / 60 + 1
         self._minutes: dict[int, dict[str, _Totals]] = {}
         self._changed: set[tuple[int, str]] = set()
+        self._first_minute = 0
 
     def add(self, app: str, time: float, counted: Counted, n: int = 1, skip: Skip | None = None) -> None:
         minute = int(time // 60)
+        if minute < self._first_minute:
+            return
         apps = self._minutes.setdefault(minute, {})
         if app not in apps and len(apps) >= _APPS_A_MINUTE:
             app = _OTHER_APPS
@@ -40,6 +43,11 @@ class Tallies:
         if skip:
             totals.skips.append(skip)
         self._changed.add((minute, app))
+
+    def ignore_before(self, time: float) -> None:
+        """Drop the minutes before this one, whose totals a replay has seen only in part."""
+        self._first_minute = int(time // 60)
+        self._changed = {(minute, app) for minute, app in self._changed if minute >= self._first_minute}
 
     def changed(self) -> list[Message]:
         """The totals that moved since the last call."""

@@ -18,6 +18,9 @@ INTERACTION = b"interaction"
 """Spans that hold one whole interaction, so there is nothing to wait for."""
 FORCE_HEADER = "groundwatch-force"
 """On an `INTERACTION`: score it even if it is not sampled."""
+ORIGIN_HEADER = "groundwatch-origin"
+"""On a dead letter: topic/partition/offset."""
+CAUSE_HEADER = "groundwatch-cause"
 
 UNKNOWN_APP = "unknown"
 """Stands in for the app in counts of what was never parsed."""
@@ -55,7 +58,6 @@ class Task(Record):
     """When the broker took the trace's last spans."""
     metrics: list[str] | None = None
     """In place of the scorer's own choice."""
-    backfill: bool = False
 
 
 class Result(Record):
@@ -115,7 +117,7 @@ def decode_outcome(value: bytes) -> Evaluation | Tally:
 def dead_letter(entry: Entry, cause: str) -> Message:
     """The entry as it came, with where it came from and why it could not be used."""
     origin = f"{entry.message.topic}/{entry.partition}/{entry.offset}"
-    headers = {"groundwatch-origin": origin.encode(), "groundwatch-cause": cause.encode()[:1000]}
+    headers = {ORIGIN_HEADER: origin.encode(), CAUSE_HEADER: cause[:300].encode(errors="replace")}
     return Message("dead_letters", entry.message.key, entry.message.value, {**entry.message.headers, **headers})
 
 

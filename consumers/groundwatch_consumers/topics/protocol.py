@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple, Protocol
 
 Topic = Literal["spans", "interactions", "evaluations", "dead_letters"]
 
+MAX_SPAN_BYTES_IN_FLIGHT = 64 << 20
+"""Past this, publishing to the spans topic fails at once, and the receiver tells its clients to retry."""
 MAX_MESSAGE_BYTES = 960_000
-"""The largest value on the spans topic. With its key and headers, it stays under a broker's default limit."""
+"""The largest value. With its key and headers, it stays under a broker's default limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +60,8 @@ class Reader(Protocol):
     def pause(self, partitions: set[int]) -> None:
         """Hold back exactly these partitions."""
 
-    def lag(self, partition: int) -> int | None:
-        """How many entries are not yet read; None unless the broker has just said so."""
+    def lags(self) -> dict[int, int]:
+        """Ask the broker how many entries of each partition `poll` has yet to give."""
 
     def commit(self, checkpoints: Mapping[int, Checkpoint]) -> None: ...
 
@@ -67,6 +69,8 @@ class Reader(Protocol):
 
 
 class Topics(Protocol):
+    """`partitions`, `identity` and `browse` raise `ServerUnavailable` while the log cannot be reached."""
+
     def publish(self, messages: Sequence[Message]) -> Future[None]:
         """Never blocks, and may be called from any thread. Keeps the order within a key.
 
@@ -77,6 +81,9 @@ class Topics(Protocol):
     def reader(self, topic: Topic, group: str) -> Reader: ...
 
     def partitions(self, topic: Topic) -> int: ...
+
+    def identity(self, topic: Topic) -> str:
+        """Differs for a topic that was made anew, or another broker's, where old offsets mean nothing."""
 
     def browse(self, topic: Topic) -> Iterator[Entry]:
         """Everything that the topic holds now, without joining a group."""

@@ -1,0 +1,200 @@
+"""The loop that the three consumers share: polling, back-pressure, dead letters, offsets and shutdown."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+
+from groundwatch.errors import InputError, ServerUnavailable
+from groundwatch_consumers.loop_health import ErrorKind, LoopHealth
+from groundwatch_consumers.stage import Stage, Worker
+from groundwatch_consumers.tallies import Tallies
+from groundwatch_consumers.topics.formats import UNKNOWN_APP, dead_letter
+from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Reassignment, Topics
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.1
+COMMIT_SECONDS = 0.5
+RETRY_SECONDS = 1.0
+DEAD_LETTER_SECONDS = 5.0
+DRAIN_SECONDS = 20.0
+"""Inside the 30 seconds that Kubernetes allows by default. What is unfinished by then is read again later."""
+
+
+@dataclass
+class _Lane:
+    """One assigned partition. It has no worker at first, and none for a moment after a failure."""
+
+    worker: Worker | None = None
+    open_at: float = 0.0
+    finished: Checkpoint | None = None
+    committed: Checkpoint | None = None
+    caught_up_at: float | None = None
+    newest_time: float | None = None
+    dead_letters: list[Future[None]] = field(default_factory=list)
+
+
+class RunLoop:
+    def __init__(self, stage: Stage, topics: Topics, health: LoopHealth) -> None:
+        self._stage = stage
+        self._topics = topics
+        self._health = health
+        health.introduce(stage.name)
+        self._reader = topics.reader(stage.topic, stage.name)
+        self._lanes: dict[int, _Lane] = {}
+        self._commit_at = 0.0
+        self._last_complaint: tuple[str, float] = ("", 0.0)
+
+    def run(self, stop: threading.Event) -> None:
+        """Work until `stop` is set, then drain."""
+        with closing(self._reader):
+            while not stop.is_set():
+                self._open_workers()
+                self._step(draining=False)
+            deadline = time.monotonic() + DRAIN_SECONDS
+            while not self._drained() and time.monotonic() < deadline:
+                self._step(draining=True)
+            self._advance()
+            self._commit()
+            self._reassign(Reassignment(revoked=frozenset(self._lanes), assigned=frozenset()))
+
+    def _step(self, draining: bool) -> None:
+        with self._survive("poll", pause=RETRY_SECONDS):
+            # A busy partition is paused, never left unpolled: a member that stops polling loses its partitions.
+            self._reader.pause(
+                {p for p, lane in self._lanes.items() if draining or not lane.worker or lane.worker.full}
+            )
+            polled = self._reader.poll(POLL_SECONDS)
+            if isinstance(polled, Reassignment):
+                self._reassign(polled)
+            else:
+                for entry in polled:
+                    self._submit(entry)
+            self._health.beat(self._stage.name)
+        self._advance()
+        if time.monotonic() >= self._commit_at:
+            self._commit()
+            self._measure_lag()
+            self._commit_at = time.monotonic() + COMMIT_SECONDS
+
+    def _reassign(self, change: Reassignment) -> None:
+        for partition in change.revoked | change.assigned:
+            lane = self._lanes.pop(partition, None)
+            if lane and lane.worker:
+                lane.worker.abandon()
+        self._lanes.update((partition, _Lane()) for partition in change.assigned)
+        if change.assigned or change.revoked:
+            logger.debug("The %s now has partitions %s.", self._stage.name, sorted(self._lanes))
+
+    def _open_workers(self) -> None:
+        for partition, lane in self._lanes.items():
+            if lane.worker is None and time.monotonic() >= lane.open_at:
+                with self._restart_on_failure(lane):
+                    if lane.finished is None:
+                        lane.finished = lane.committed = self._reader.committed(partition)
+                    lane.worker = self._stage.open(partition, lane.finished)
+                    self._reader.seek(partition, lane.worker.start_offset)
+
+    def _submit(self, entry: Entry) -> None:
+        lane = self._lanes.get(entry.partition)
+        if lane is None or lane.worker is None:
+            return
+        lane.newest_time = entry.time
+        try:
+            lane.worker.submit(entry)
+        except ServerUnavailable as error:
+            self._drop_worker(lane, error)
+        except InputError as error:
+            self._set_aside(lane, entry, str(error))
+        except Exception as error:  # A record that trips a bug would trip it again after every restart.
+            self._complain("record", error)
+            self._set_aside(lane, entry, f"groundwatch failed on this record with {type(error).__name__}.")
+
+    def _set_aside(self, lane: _Lane, entry: Entry, cause: str) -> None:
+        if lane.finished and entry.offset < lane.finished.offset:
+            return  # A replay; it was set aside the first time.
+        tallies = Tallies(f"dead_letter/{entry.message.topic}/{entry.partition}/{entry.offset}")
+        tallies.add(UNKNOWN_APP, entry.time, "dead_lettered")
+        lane.dead_letters.append(self._topics.publish([dead_letter(entry, cause), *tallies.changed()]))
+
+    def _advance(self) -> None:
+        for lane in self._lanes.values():
+            if lane.worker:
+                with self._restart_on_failure(lane):
+                    _await_dead_letters(lane)
+                    lane.finished = lane.worker.advance(lane.caught_up_at) or lane.finished
+
+    def _drained(self) -> bool:
+        drained = True
+        for lane in self._lanes.values():
+            if lane.worker:
+                with self._restart_on_failure(lane):
+                    drained &= lane.worker.drain()
+        return drained
+
+    def _commit(self) -> None:
+        due = {p: lane.finished for p, lane in self._lanes.items() if lane.finished and lane.finished != lane.committed}
+        if due:
+            with self._survive("commit"):
+                self._reader.commit(due)
+                for partition, checkpoint in due.items():
+                    self._lanes[partition].committed = checkpoint
+
+    def _measure_lag(self) -> None:
+        # Taken before asking, so that a process frozen in between does not think itself up to date when it wakes.
+        asked_at = time.monotonic()
+        with self._survive("poll"):
+            lags = {p: lag for p, lag in self._reader.lags().items() if p in self._lanes}
+            behind = [self._lanes[p].newest_time or time.time() for p, lag in lags.items() if lag]
+            self._health.lag(self._stage.name, sum(lags.values()), time.time() - min(behind) if behind else 0.0)
+            for partition, lag in lags.items():
+                if not lag and self._lanes[partition].worker:
+                    self._lanes[partition].caught_up_at = asked_at
+
+    def _drop_worker(self, lane: _Lane, error: Exception) -> None:
+        self._complain("work", error)
+        if lane.worker:
+            lane.worker.abandon()
+        lane.worker, lane.caught_up_at, lane.dead_letters = None, None, []
+        lane.open_at = time.monotonic() + RETRY_SECONDS
+
+    @contextmanager
+    def _restart_on_failure(self, lane: _Lane) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._drop_worker(lane, error)
+
+    @contextmanager
+    def _survive(self, kind: ErrorKind, pause: float = 0.0) -> Iterator[None]:
+        try:
+            yield
+        except ServerUnavailable as error:
+            self._complain(kind, error)
+            time.sleep(pause)
+
+    def _complain(self, kind: ErrorKind, error: Exception) -> None:
+        """Every failure is counted, but an outage is logged only now and then."""
+        self._health.error(self._stage.name, kind)
+        expected = isinstance(error, ServerUnavailable)
+        message = str(error) if expected else type(error).__name__
+        if message != self._last_complaint[0] or time.monotonic() > self._last_complaint[1] + 30:
+            self._last_complaint = (message, time.monotonic())
+            logger.warning(
+                "The %s carries on after: %s", self._stage.name, message, exc_info=None if expected else error
+            )
+
+
+def _await_dead_letters(lane: _Lane) -> None:
+    """A worker may pass an unreadable entry only once its dead letter is durable."""
+    if lane.dead_letters:
+        done, waiting = wait(lane.dead_letters, DEAD_LETTER_SECONDS)
+        if waiting:
+            raise ServerUnavailable("The dead-letter topic does not answer.")
+        for future in done:
+            future.result()
+        lane.dead_letters.clear()

@@ -1,0 +1,103 @@
+"""The judges, one for each app, and turning a task into an evaluation."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from groundwatch.errors import JudgeError, JudgeUnavailable, NotApplicable, SettingsError
+from groundwatch.judges.options import JudgeOptions
+from groundwatch.judges.protocol import Judge, Meter
+from groundwatch.judges.registry import build_judge
+from groundwatch.metrics.catalog import Catalog
+from groundwatch.metrics.chunks import CONTEXT_RELEVANCE
+from groundwatch.metrics.scoring import score_interaction
+from groundwatch.records import Evaluation, Interaction, Score
+from groundwatch_consumers.topics.formats import Task
+
+logger = logging.getLogger(__name__)
+
+_VECTOR_LENGTH = 128
+_LONGEST_WAIT_SECONDS = 30.0
+
+OutageListener = Callable[[str, JudgeUnavailable], None]
+"""Told of each attempt that meets an outage, with the app."""
+
+
+class Panel:
+    """An app has one judge. If that is down, its work waits: text never falls back to another host."""
+
+    def __init__(
+        self, catalog: Catalog, default: JudgeOptions, by_app: Mapping[str, JudgeOptions], redis_url: str | None
+    ) -> None:
+        self._catalog = catalog
+        distinct: list[JudgeOptions] = []
+        for options in (default, *by_app.values()):
+            if options not in distinct:
+                distinct.append(options)
+        self._judges = [build_judge(options, redis_url) for options in distinct]
+        self._by_app = {app: self._judges[distinct.index(options)] for app, options in by_app.items()}
+        self._complained_at = -math.inf
+
+    async def start(self) -> None:
+        """Raises for a wrong key, model or setting. A provider that is merely down is waited for later."""
+        for judge in self._judges:
+            try:
+                await judge.start()
+            except JudgeUnavailable as outage:
+                if outage.cause == "rejected":
+                    raise
+                self._complain(outage)
+
+    async def close(self) -> None:
+        for judge in self._judges:
+            await judge.close()
+
+    async def evaluate(self, task: Task, on_outage: OutageListener, *, backfill: bool = False) -> Evaluation:
+        """Waits for as long as the judge is unavailable, unless `on_outage` raises."""
+        interaction = task.interaction
+        judge = self._by_app.get(interaction.app, self._judges[0])
+
+        async def wait_out(outage: JudgeUnavailable) -> None:
+            on_outage(interaction.app, outage)
+            self._complain(outage)
+            await asyncio.sleep(min(outage.retry_after, _LONGEST_WAIT_SECONDS))
+
+        try:
+            metrics = self._catalog.named(task.metrics) if task.metrics else self._catalog.for_interaction(interaction)
+        except SettingsError as error:  # The assembler's rules name a metric that this scorer lacks.
+            scores = {name: Score(status="failed", reason=str(error)) for name in task.metrics or ()}
+        else:
+            scores = await score_interaction(interaction, metrics, judge, background=backfill, wait_out=wait_out)
+        return Evaluation(
+            interaction=interaction,
+            scores=scores,
+            sample=task.sample,
+            time=task.time,
+            scored_at=time.time(),
+            backfilled=backfill,
+            query_vector=await _query_vector(judge, interaction, scores),
+        )
+
+    def _complain(self, outage: JudgeUnavailable) -> None:
+        if time.monotonic() > self._complained_at + 60:
+            self._complained_at = time.monotonic()
+            logger.warning("Work waits for the judge: %s", outage)
+
+
+async def _query_vector(judge: Judge, interaction: Interaction, scores: Mapping[str, Score]) -> list[float] | None:
+    """Only where `context_relevance` has read the query already, so that it costs no further call."""
+    relevance = scores.get(CONTEXT_RELEVANCE.name)
+    if relevance and relevance.evidence.chunks:
+        with suppress(JudgeError, NotApplicable):
+            return _fold(await judge.embed_query(interaction, Meter(interaction.app, CONTEXT_RELEVANCE.name)))
+    return None
+
+
+def _fold(embedding: list[float]) -> list[float] | None:
+    """Adding up every 128th number keeps cosines nearly as they were, at a fraction of the size."""
+    folded = [sum(embedding[start::_VECTOR_LENGTH]) for start in range(min(_VECTOR_LENGTH, len(embedding)))]
+    length = math.hypot(*folded)
+    return [round(value / length, 3) for value in folded] if 0 < length < math.inf else None

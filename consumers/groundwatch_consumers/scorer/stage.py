@@ -1,0 +1,163 @@
+"""The scorer: judges many interactions at once, and publishes each partition's in the order that they came."""
+
+import asyncio
+import queue
+import time
+import uuid
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import cast
+
+from groundwatch.errors import JudgeUnavailable
+from groundwatch.records import Evaluation, Evidence
+from groundwatch_consumers.output import Output
+from groundwatch_consumers.scorer.options import ScorerOptions
+from groundwatch_consumers.scorer.panel import Panel
+from groundwatch_consumers.scorer.shedding import Shedder
+from groundwatch_consumers.tallies import Tallies
+from groundwatch_consumers.topics.formats import Counted, Task, decode_task, encode_evaluation
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Checkpoint, Entry, Message, Topic, Topics
+
+_LEAST_IN_FLIGHT = 32
+_SLOW_SECONDS = 15.0
+_TALLY_SECONDS = 2.0
+
+
+@dataclass
+class _Job:
+    offset: int
+    task: Task
+    result: Future[Evaluation] | None = None
+
+
+class Scorer:
+    """The judges run on `loop`, in another thread, so that a slow one never holds up polling."""
+
+    name = "scorer"
+    topic: Topic = "interactions"
+
+    def __init__(self, topics: Topics, options: ScorerOptions, panel: Panel, loop: asyncio.AbstractEventLoop) -> None:
+        self._topics = topics
+        self._options = options
+        self._panel = panel
+        self._loop = loop
+        self._shedder = Shedder(options)
+        self._workers: set[_Worker] = set()
+        self._started_at: dict[Future[Evaluation], float] = {}
+        self._least_window = self._window = min(_LEAST_IN_FLIGHT, options.max_in_flight)
+        self._outages: queue.SimpleQueue[tuple[str, JudgeUnavailable]] = queue.SimpleQueue()
+        self._tallies = Tallies(f"scorer/{uuid.uuid4().hex}")
+        self._tally_at = 0.0
+
+    def open(self, partition: int, committed: Checkpoint | None) -> "_Worker":
+        worker = _Worker(self, Output(self._topics), committed, self._options.max_in_flight)
+        self._workers.add(worker)
+        return worker
+
+    def release(self, worker: "_Worker") -> None:
+        self._workers.discard(worker)
+
+    def dispatch(self) -> None:
+        """Start the oldest waiting tasks of all partitions, so that none falls behind the others."""
+        self._adjust_window()
+        while len(self._started_at) < self._window and (ready := [w.waiting for w in self._workers if w.waiting]):
+            job = min(ready, key=lambda waiting: waiting[0].task.time).popleft()
+            job.result = self._start(job.task)
+        self._report_outages()
+
+    def _adjust_window(self) -> None:
+        """Work that only queues behind a slow judge is better left waiting here, where it can still be shed."""
+        for result in [result for result in self._started_at if result.done()]:
+            step = 1 if time.monotonic() - self._started_at.pop(result) < _SLOW_SECONDS else -1
+            self._window = max(self._least_window, min(self._window + step, self._options.max_in_flight))
+
+    def _start(self, task: Task) -> Future[Evaluation]:
+        now = time.time()
+        sample = self._shedder.thin(task.interaction.app, task.sample, lag=now - task.time)
+        if sample is None:
+            shed: Future[Evaluation] = Future()
+            shed.set_result(
+                Evaluation(
+                    interaction=task.interaction,
+                    scores={},
+                    sample=task.sample,
+                    time=task.time,
+                    scored_at=now,
+                    shed=True,
+                )
+            )
+            return shed
+        judging = self._panel.evaluate(task.model_copy(update={"sample": sample}), self._note_outage)
+        result = asyncio.run_coroutine_threadsafe(judging, self._loop)
+        self._started_at[result] = time.monotonic()
+        return result
+
+    def _note_outage(self, app: str, outage: JudgeUnavailable) -> None:
+        self._outages.put((app, outage))
+
+    def _report_outages(self) -> None:
+        """No evaluation flows during an outage, so this is how the monitor learns of it."""
+        if time.monotonic() >= self._tally_at:
+            self._tally_at = time.monotonic() + _TALLY_SECONDS
+            while not self._outages.empty():
+                app, outage = self._outages.get()
+                self._tallies.add(app, time.time(), cast(Counted, f"judge_{outage.cause}"))
+            self._topics.publish(self._tallies.changed())
+
+
+class _Worker:
+    def __init__(self, stage: Scorer, output: Output, committed: Checkpoint | None, capacity: int) -> None:
+        self.start_offset = committed.offset if committed else None
+        self.waiting: deque[_Job] = deque()
+        self._stage = stage
+        self._output = output
+        self._capacity = capacity
+        self._jobs: deque[_Job] = deque()
+        self._next_offset = self._published_to = self.start_offset
+
+    @property
+    def full(self) -> bool:
+        # Finished jobs wait behind a slow one, so more are held than are in flight.
+        return len(self.waiting) >= self._capacity or len(self._jobs) >= 4 * self._capacity or self._output.full
+
+    def submit(self, entry: Entry) -> None:
+        self._next_offset = entry.offset + 1
+        job = _Job(entry.offset, decode_task(entry.message.value))
+        self._jobs.append(job)
+        self.waiting.append(job)
+
+    def advance(self, caught_up_at: float | None) -> Checkpoint | None:
+        self._stage.dispatch()
+        # In input order: in an outage, the zeros that need no call would otherwise overtake the rest.
+        messages = []
+        while self._jobs and (result := self._jobs[0].result) and result.done():
+            messages.append(fit_in_record(result.result()))
+            self._jobs.popleft()
+        offset = self._jobs[0].offset if self._jobs else self._next_offset
+        if offset is not None and offset != self._published_to:
+            self._published_to = offset
+            self._output.publish(messages, then=Checkpoint(offset, offset))
+        return self._output.reached()
+
+    def drain(self) -> bool:
+        self.waiting.clear()
+        return self._output.empty and not (self._jobs and self._jobs[0].result)
+
+    def abandon(self) -> None:
+        self._stage.release(self)
+        for job in self._jobs:
+            if job.result:
+                job.result.cancel()
+
+
+def fit_in_record(evaluation: Evaluation) -> Message:
+    """The evaluation as a message; without its evidence if the broker would refuse it otherwise."""
+    message = encode_evaluation(evaluation)
+    if len(message.value) <= MAX_MESSAGE_BYTES:
+        return message
+    scores = {
+        name: score.model_copy(update={"evidence": Evidence(), "reason": "The evidence was too large to keep."})
+        for name, score in evaluation.scores.items()
+    }
+    return encode_evaluation(evaluation.model_copy(update={"scores": scores}))

@@ -1,0 +1,228 @@
+"""The topics as a durable log in one SQLite file, with one partition each."""
+
+import fcntl
+import json
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import get_args
+
+from groundwatch.errors import ServerUnavailable, SettingsError
+from groundwatch_consumers.topics.in_flight import InFlight
+from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Message, Reassignment, Topic
+
+_FORMAT = 1
+_BATCH_ENTRIES = 500
+_BATCH_BYTES = 8 << 20
+
+_SCHEMA = (
+    *(
+        f"CREATE TABLE {topic} (offset INTEGER PRIMARY KEY AUTOINCREMENT, time REAL, key BLOB, headers TEXT, value BLOB)"
+        for topic in get_args(Topic)
+    ),
+    "CREATE TABLE checkpoints (topic TEXT, reader TEXT, offset INTEGER, replay_from INTEGER, UNIQUE (topic, reader))",
+    "CREATE TABLE identity (id TEXT)",
+    f"PRAGMA user_version = {_FORMAT}",
+)
+
+
+class EmbeddedTopics:
+    """Any process may publish, but only one may read a topic. Entries are deleted once their reader has passed them."""
+
+    def __init__(self, folder: Path, dead_letter_hours: float = 24) -> None:
+        self._path = folder / "topics.db"
+        self._dead_letter_seconds = dead_letter_hours * 3600
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            raise SettingsError(f"Cannot make the data folder {folder}: {error.strerror}.") from error
+        with _as_unavailable():
+            self._connection = _connect(self._path)
+            self._identity = self._prepare()
+        self._in_flight = InFlight()
+        self._queue: list[tuple[Sequence[Message], Future[None]]] = []
+        self._queued = threading.Condition()
+        self._written = {topic: threading.Event() for topic in get_args(Topic)}
+        self._closed = False
+        self._writer = threading.Thread(target=self._write_until_closed, name="embedded-log", daemon=True)
+        self._writer.start()
+
+    def publish(self, messages: Sequence[Message]) -> Future[None]:
+        with self._queued:
+            future = self._in_flight.admit(messages, refusal="The log is closed." if self._closed else None)
+            if not future.done():
+                self._queue.append((messages, future))
+                self._queued.notify()
+        return future
+
+    def reader(self, topic: Topic, group: str) -> "EmbeddedReader":
+        return EmbeddedReader(self._path, topic, group, self._written[topic])
+
+    def partitions(self, topic: Topic) -> int:
+        return 1
+
+    def identity(self, topic: Topic) -> str:
+        return self._identity
+
+    def browse(self, topic: Topic) -> Iterator[Entry]:
+        with _as_unavailable(), closing(_connect(self._path)) as connection:
+            offset = 0
+            while entries := _read(connection, topic, offset):
+                yield from entries
+                offset = entries[-1].offset + 1
+
+    def check(self) -> None:
+        with _as_unavailable(), closing(_connect(self._path)) as connection, connection:
+            # A real write, since only that finds a full disk.
+            connection.execute("REPLACE INTO checkpoints VALUES ('', 'probe', ?, 0)", (time.time_ns(),))
+
+    def close(self) -> None:
+        with self._queued:
+            self._closed = True
+            self._queued.notify()
+        self._writer.join()
+        self._connection.close()
+
+    def _prepare(self) -> str:
+        with self._connection as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            (found,) = connection.execute("PRAGMA user_version").fetchone()
+            if found > _FORMAT:
+                raise SettingsError(f"{self._path} was written by a newer groundwatch. Upgrade this one.")
+            if not found:
+                for statement in _SCHEMA:
+                    connection.execute(statement)
+                connection.execute("INSERT INTO identity VALUES (?)", (uuid.uuid4().hex,))
+            return str(connection.execute("SELECT id FROM identity").fetchone()[0])
+
+    def _write_until_closed(self) -> None:
+        """All that was queued during one write goes into the next, so many requests share one sync to disk."""
+        while not self._closed or self._queue:
+            with self._queued:
+                self._queued.wait_for(lambda: self._queue or self._closed, timeout=60)
+                batch, self._queue = self._queue, []
+            messages = [message for published, _ in batch for message in published]
+            failure = None
+            try:
+                self._write(messages)
+            except ServerUnavailable as error:
+                failure = str(error)
+            for topic in {message.topic for message in messages}:
+                self._written[topic].set()
+            for _, future in batch:
+                self._in_flight.settle(future, failure)
+
+    def _write(self, messages: list[Message]) -> None:
+        with _as_unavailable(), self._connection as connection:
+            now = time.time()
+            for message in messages:
+                headers = {name: value.decode("latin-1") for name, value in message.headers.items()}
+                connection.execute(
+                    f"INSERT INTO {message.topic} VALUES (NULL, ?, ?, ?, ?)",
+                    (now, message.key, json.dumps(headers) if headers else None, message.value),
+                )
+            # No group reads the dead letters, so they go by age.
+            connection.execute(
+                "DELETE FROM dead_letters WHERE time < ? AND offset < (SELECT min(offset) + 100 FROM dead_letters)",
+                (now - self._dead_letter_seconds,),
+            )
+
+
+class EmbeddedReader:
+    def __init__(self, path: Path, topic: Topic, group: str, written: threading.Event) -> None:
+        self._lock = path.with_name(f"{topic}.lock").open("a")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise SettingsError(
+                f"Another groundwatch is using the data folder {path.parent}. Give each its own with --data, "
+                "or share work between them with --kafka."
+            ) from None
+        with _as_unavailable():
+            self._connection = _connect(path)
+        self._topic, self._group, self._written = topic, group, written
+        self._announced = self._paused = False
+        self._position: int | None = None
+
+    def poll(self, timeout: float) -> list[Entry] | Reassignment:
+        if not self._announced:
+            self._announced = True
+            return Reassignment(revoked=frozenset(), assigned=frozenset({0}))
+        if self._paused or self._position is None:
+            time.sleep(timeout)
+            return []
+        self._written.clear()
+        with _as_unavailable():
+            entries = _read(self._connection, self._topic, self._position)
+            if not entries and self._written.wait(timeout):
+                entries = _read(self._connection, self._topic, self._position)
+        if entries:
+            self._position = entries[-1].offset + 1
+        return entries
+
+    def committed(self, partition: int) -> Checkpoint | None:
+        with _as_unavailable():
+            query = "SELECT offset, replay_from FROM checkpoints WHERE topic = ? AND reader = ?"
+            row = self._connection.execute(query, (self._topic, self._group)).fetchone()
+        return Checkpoint(*row) if row else None
+
+    def seek(self, partition: int, offset: int | None) -> None:
+        self._position = offset or 0
+
+    def pause(self, partitions: set[int]) -> None:
+        self._paused = bool(partitions)
+
+    def lags(self) -> dict[int, int]:
+        if self._position is None:
+            return {}
+        with _as_unavailable():
+            first, last = self._connection.execute(
+                f"SELECT (SELECT min(offset) FROM {self._topic} WHERE offset >= ?), max(offset) FROM {self._topic}",
+                (self._position,),
+            ).fetchone()
+        return {0: 0 if first is None else last - first + 1}
+
+    def commit(self, checkpoints: Mapping[int, Checkpoint]) -> None:
+        with _as_unavailable(), self._connection as connection:
+            for checkpoint in checkpoints.values():
+                row = (self._topic, self._group, *checkpoint)
+                connection.execute("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", row)
+                connection.execute(f"DELETE FROM {self._topic} WHERE offset < ?", (checkpoint.replay_from,))
+
+    def close(self) -> None:
+        self._connection.close()
+        self._lock.close()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=5, check_same_thread=False, isolation_level="IMMEDIATE")
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", f"journal_size_limit = {16 << 20}"):
+        connection.execute(f"PRAGMA {pragma}")
+    return connection
+
+
+def _read(connection: sqlite3.Connection, topic: Topic, offset: int) -> list[Entry]:
+    entries, size = [], 0
+    query = f"SELECT * FROM {topic} WHERE offset >= ? ORDER BY offset LIMIT {_BATCH_ENTRIES}"
+    with closing(connection.execute(query, (offset,))) as rows:
+        for found, appended, key, encoded, value in rows:
+            headers = {name: text.encode("latin-1") for name, text in json.loads(encoded).items()} if encoded else {}
+            entries.append(Entry(Message(topic, key, value, headers), 0, found, appended))
+            size += len(value)
+            if size > _BATCH_BYTES:
+                break
+    return entries
+
+
+@contextmanager
+def _as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise ServerUnavailable(f"The embedded log cannot be used: {error}.") from error
