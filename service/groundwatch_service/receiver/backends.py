@@ -1,0 +1,66 @@
+"""Clients for the backend that exports are forwarded to."""
+
+import asyncio
+import gzip
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from groundwatch_service.receiver.options import ForwardOptions
+from groundwatch_service.receiver.signals import Signal
+
+_TIMEOUT_SECONDS = 10
+_PASSING_HTTP = {429, 502, 503, 504}
+_PASSING_GRPC = {"UNAVAILABLE", "CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "DATA_LOSS"}
+
+
+class Failure(NamedTuple):
+    cause: str
+    may_pass: bool
+
+
+Backend = Callable[[Signal, bytes], Awaitable[Failure | None]]
+
+
+def connect(options: ForwardOptions) -> AbstractAsyncContextManager[Backend]:
+    headers = {name.lower(): value.get_secret_value().strip() for name, value in options.headers.items()}
+    return (_grpc if options.protocol == "grpc" else _http)(str(options.url), headers)
+
+
+@asynccontextmanager
+async def _http(url: str, headers: dict[str, str]) -> AsyncIterator[Backend]:
+    import httpx2
+
+    async def send(signal: Signal, export: bytes) -> Failure | None:
+        try:
+            reply = await client.post(f"v1/{signal.name}", content=await asyncio.to_thread(gzip.compress, export, 1))
+        except httpx2.HTTPError as error:
+            return Failure(type(error).__name__, may_pass=True)
+        return None if reply.is_success else Failure(f"HTTP {reply.status_code}", reply.status_code in _PASSING_HTTP)
+
+    headers = {**headers, "content-type": "application/x-protobuf", "content-encoding": "gzip"}
+    base = url.rstrip("/").removesuffix("/v1/traces")
+    async with httpx2.AsyncClient(base_url=base, headers=headers, timeout=_TIMEOUT_SECONDS) as client:
+        yield send
+
+
+@asynccontextmanager
+async def _grpc(url: str, headers: dict[str, str]) -> AsyncIterator[Backend]:
+    import grpc
+
+    async def send(signal: Signal, export: bytes) -> Failure | None:
+        call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{signal.grpc_service}/Export")
+        try:
+            await call(export, timeout=_TIMEOUT_SECONDS, metadata=tuple(headers.items()))
+        except grpc.aio.AioRpcError as error:
+            return Failure(error.code().name, error.code().name in _PASSING_GRPC)
+        return None
+
+    address = urlsplit(url)
+    if address.scheme == "https":
+        channel = grpc.aio.secure_channel(address.netloc, grpc.ssl_channel_credentials())
+    else:
+        channel = grpc.aio.insecure_channel(f"{address.netloc}{'' if address.port else ':80'}")
+    async with channel:
+        yield send

@@ -1,0 +1,98 @@
+"""Takes an OTLP export apart into its records, and puts records together again. Spans and logs nest alike."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
+from operator import itemgetter
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
+
+from groundwatch.errors import InputError
+from groundwatch.traces.otlp_json import TooLarge
+from groundwatch_service.receiver.wire import Bytes, field, fields, tag_of
+
+_RESOURCES, _SCOPES, _RECORDS = 1, 2, 2
+_MAX_ORIGIN_BYTES = 256_000
+_MAX_FIELDS_BEFORE_ID = 2000
+FRAMING_BYTES = 6
+"""The most that a tag and a length add to a record, a scope or a resource."""
+
+
+@dataclass(slots=True, eq=False)
+class Origin:
+    """The fields of a resource and of one of its scopes, which every message with one of their records repeats."""
+
+    resource: bytes
+    scope: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.resource) + len(self.scope) + 2 * FRAMING_BYTES
+
+    def parsed(self) -> tuple[ResourceSpans, ScopeSpans]:
+        try:
+            return ResourceSpans.FromString(self.resource), ScopeSpans.FromString(self.scope)
+        except DecodeError:
+            raise InputError("Not OTLP protobuf: a resource or a scope cannot be read.") from None
+
+
+Placed = tuple[Origin, Bytes]
+
+
+class _Cutter:
+    """Counts every field that it steps over, so that no export takes long."""
+
+    def __init__(self, max_records: int) -> None:
+        self._max_records = max_records
+        self._fields_left = 7 * max_records  # Enough for each record to have a resource and a scope of its own.
+
+    def cut(self, message: memoryview, number: int) -> tuple[bytes, list[memoryview]]:
+        """The rest of the message, and the values of its field `number`."""
+        rest, values, wanted = bytearray(), [], tag_of(number)
+        for tag, start, value, end in fields(message):
+            self._fields_left -= 1
+            if tag == wanted:
+                values.append(message[value:end])
+            elif len(rest) + end - start > _MAX_ORIGIN_BYTES:
+                raise TooLarge(f"A resource or a scope is larger than {_MAX_ORIGIN_BYTES:,} bytes.")
+            else:
+                rest += message[start:end]
+            if self._fields_left < 0 or len(values) > self._max_records:
+                raise too_many_records(self._max_records)
+        return bytes(rest), values
+
+
+def too_many_records(limit: int) -> TooLarge:
+    return TooLarge(f"The request holds more than {limit:,} records (receiver.max_records). Send smaller batches.")
+
+
+def unpack(export: bytes, max_records: int) -> Iterator[tuple[Origin, list[memoryview]]]:
+    cutter, count = _Cutter(max_records), 0
+    for resource in cutter.cut(memoryview(export), _RESOURCES)[1]:
+        resource_fields, scopes = cutter.cut(resource, _SCOPES)
+        for scope in scopes:
+            scope_fields, records = cutter.cut(scope, _RECORDS)
+            if (count := count + len(records)) > max_records:
+                raise too_many_records(max_records)
+            if records:
+                yield Origin(resource_fields, scope_fields), records
+
+
+def pack(records: Iterable[Placed]) -> bytes:
+    pieces: list[Bytes] = []
+    for origin, placed in groupby(records, itemgetter(0)):
+        inner = [piece for _, record in placed for piece in field(_RECORDS, record)]
+        pieces += field(_RESOURCES, origin.resource, *field(_SCOPES, origin.scope, *inner))
+    return b"".join(pieces)
+
+
+def trace_id_of(record: memoryview, tag: int) -> Bytes | None:
+    """Empty if the record has none, and None if it cannot be read."""
+    if len(record) >= 18 and record[0] == tag and record[1] == 16:  # Nearly every span starts with it.
+        return record[2:18]
+    try:
+        found = (record[value:end] for at, _, value, end in islice(fields(record), _MAX_FIELDS_BEFORE_ID) if at == tag)
+        return next(found, b"")
+    except InputError:
+        return None

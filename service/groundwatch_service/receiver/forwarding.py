@@ -1,0 +1,89 @@
+"""Passes exports on to the team's own OTLP backend, from a bounded queue that no request waits for."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+from prometheus_client import CollectorRegistry, Counter
+
+from groundwatch_service.receiver.options import ForwardOptions
+from groundwatch_service.receiver.signals import Signal
+
+if TYPE_CHECKING:
+    from groundwatch_service.receiver.backends import Backend
+
+log = logging.getLogger(__name__)
+
+_SENDERS = 4
+_RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
+_DRAIN_SECONDS = 5
+_REMEMBERED = 1000
+
+
+class Forwarder:
+    """Does nothing without a URL."""
+
+    def __init__(self, options: ForwardOptions, registry: CollectorRegistry) -> None:
+        self._options = options
+        self._queue: asyncio.Queue[tuple[Signal, bytes]] = asyncio.Queue()
+        self._queued_bytes = 0
+        self._expected: deque[int] = deque(maxlen=_REMEMBERED)
+        self._last_failure: str | None = None
+        exports = Counter(
+            "groundwatch_receiver_forwarded_exports",
+            "Exports that were passed on to `receiver.forward.url`, or dropped on the way.",
+            ["outcome"],
+            registry=registry,
+        )
+        self._sent, self._dropped = exports.labels("sent"), exports.labels("dropped")
+
+    def submit(self, signal: Signal, export: bytes) -> None:
+        if not export:
+            return
+        if self._expected and hash(export) in self._expected:
+            self._expected.remove(hash(export))
+            return
+        while self._queued_bytes and self._queued_bytes + len(export) > self._options.max_queue_bytes:
+            self._queued_bytes -= len(self._queue.get_nowait()[1])
+            self._queue.task_done()
+            self._dropped.inc()
+        self._queued_bytes += len(export)
+        self._queue.put_nowait((signal, export))
+
+    def expect_again(self, export: bytes) -> None:
+        """Its sender was told to retry, and the backend should not get it twice."""
+        self._expected.append(hash(export))
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        if self._options.url is None:
+            yield
+            return
+        from groundwatch_service.receiver.backends import connect
+
+        async with connect(self._options) as backend:
+            senders = [asyncio.create_task(self._send_queued(backend)) for _ in range(_SENDERS)]
+            try:
+                yield
+            finally:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._queue.join(), _DRAIN_SECONDS)
+                for sender in senders:
+                    sender.cancel()
+                await asyncio.wait(senders)
+
+    async def _send_queued(self, backend: "Backend") -> None:
+        while True:
+            signal, export = await self._queue.get()
+            self._queued_bytes -= len(export)
+            pauses = iter(_RETRY_PAUSES)
+            while (failure := await backend(signal, export)) and failure.may_pass and (pause := next(pauses, 0)):
+                await asyncio.sleep(pause)
+            (self._dropped if failure else self._sent).inc()
+            if failure and failure.cause != self._last_failure:
+                log.warning("Dropped an export of %s that could not be forwarded: %s", signal.name, failure.cause)
+                self._last_failure = failure.cause
+            self._queue.task_done()

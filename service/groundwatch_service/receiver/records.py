@@ -1,0 +1,62 @@
+"""Makes one span or log record fit to pass on: readable, small enough and, if asked, redacted."""
+
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from groundwatch.errors import InputError
+from groundwatch.redaction import Redactor
+from groundwatch_service.receiver.wire import Bytes, fields
+
+_MAX_FIELDS = 5000
+_COUNTER_BYTES = 6
+_TEXT_FIELDS = {"string_value", "name", "message"}
+
+
+def parse(kind: type[Span] | type[LogRecord], record: Bytes) -> Span | LogRecord | None:
+    try:
+        return kind.FromString(record)  # type: ignore[arg-type]
+    except DecodeError:
+        return None
+
+
+def remains(kind: type[Span] | type[LogRecord], record: Bytes, room: int) -> Span | LogRecord | None:
+    """A record that is too large or partly unreadable, without the fields at fault, which count as dropped attributes.
+
+    Were the record simply missing, its trace might be judged on part of its context.
+    """
+    view = memoryview(record)
+    pieces: list[memoryview] = []
+    with suppress(InputError):
+        pieces.extend(view[start:end] for _, start, _, end in islice(fields(view), _MAX_FIELDS))
+    dropped = int(sum(map(len, pieces)) < len(view))
+    kept, room = [], room - _COUNTER_BYTES
+    for index, piece in sorted(enumerate(pieces), key=lambda item: len(item[1])):
+        if len(piece) <= room and parse(kind, piece) is not None:
+            kept.append(index)
+            room -= len(piece)
+        else:
+            dropped += 1
+    rest = parse(kind, b"".join(pieces[index] for index in sorted(kept)))
+    if rest is not None:
+        rest.dropped_attributes_count = min(rest.dropped_attributes_count + dropped, 2**32 - 1)
+    return rest
+
+
+def redact(message: Message, redactor: Redactor) -> None:
+    """In place: attribute values, bodies, names and status messages, at any depth."""
+    value: Any
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for inner in [value] if isinstance(value, Message) else value:
+                redact(inner, redactor)
+        elif field.name in _TEXT_FIELDS:
+            if (text := redactor.text(value)) != value:
+                setattr(message, field.name, text)
+        elif field.name == "bytes_value":  # LangSmith sends its JSON as bytes.
+            text = redactor.text(value.decode(errors="surrogateescape"))
+            setattr(message, field.name, text.encode(errors="surrogateescape"))

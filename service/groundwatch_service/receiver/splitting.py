@@ -1,0 +1,145 @@
+"""Turns one export into messages for the spans topic, each of one trace."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from groundwatch.redaction import Redactor
+from groundwatch.traces.otlp_json import TooLarge
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Message
+from groundwatch_service.receiver.exports import FRAMING_BYTES, Origin, Placed, pack, trace_id_of, unpack
+from groundwatch_service.receiver.records import parse, redact, remains
+from groundwatch_service.receiver.signals import LOGS, Signal
+from groundwatch_service.receiver.wire import Bytes, tag_of
+from groundwatch_service.settings.model import Settings
+
+_NO_ID = bytes(16)
+_BAD_ID = "without a valid trace id and span id"
+_UNREADABLE = "unreadable, such as text that is not UTF-8"
+_TOO_LARGE = f"larger than {MAX_MESSAGE_BYTES:,} bytes"
+
+
+@dataclass
+class Batch:
+    """What became of one request. Counts are of spans or log records, unless named otherwise."""
+
+    messages: list[Message] = field(default_factory=list)
+    accepted: int = 0
+    unsampled: int = 0
+    unsampled_traces: int = 0
+    untraced: int = 0
+    """Log records from outside any trace, which are none of groundwatch's business."""
+    rejected: Counter[str] = field(default_factory=Counter)
+    to_forward: bytes = b""
+
+    @property
+    def causes(self) -> str:
+        return "Rejected: " + "; ".join(f"{count} {cause}" for cause, count in self.rejected.items()) + "."
+
+
+class Splitter:
+    def __init__(self, settings: Settings) -> None:
+        self._limits = settings.receiver
+        self._sampling = settings.sampling
+        self._rate = settings.sampling.highest_rate
+        self._redactor = Redactor(settings.redaction) if settings.redaction.in_receiver else None
+        self._forwards = settings.receiver.forward.url is not None
+
+    def split(self, signal: Signal, export: bytes, *, sample: bool = True) -> Batch:
+        batch = Batch()
+        traces, others = self._group(signal, export, batch, self._rate if sample else 1.0)
+        # A resource is repeated for each of its traces, so the messages can be far larger than the request.
+        room = self._limits.max_body_bytes * 3 // 2
+        for key, records in traces.items():
+            for part in _parts(records):
+                batch.messages.append(Message("spans", key, pack(part), signal.headers))
+                if (room := room - len(batch.messages[-1].value)) < 0:
+                    raise TooLarge("Split by trace, the request is too large. Send smaller batches or resources.")
+        if self._forwards:
+            batch.to_forward = self._redacted_export(signal, batch, others) if self._redactor else export
+        return batch
+
+    def _group(
+        self, signal: Signal, export: bytes, batch: Batch, rate: float
+    ) -> tuple[dict[bytes, list[Placed]], list[Placed]]:
+        """The records to publish, by key, and those that are only for forwarding."""
+        tag = tag_of(signal.record.TRACE_ID_FIELD_NUMBER)
+        keys: dict[bytes, bytes | None] = {}
+        traces: dict[bytes, list[Placed]] = {}
+        others: list[Placed] = []
+        for origin, records in unpack(export, self._limits.max_records):
+            self._check_origin(origin)
+            for record in records:
+                found = trace_id_of(record, tag)
+                trace_id = b"?" if found is None else bytes(found)
+                if len(trace_id) != 16 or trace_id == _NO_ID:
+                    if signal is LOGS and trace_id in (b"", _NO_ID):
+                        batch.untraced += 1
+                    else:
+                        batch.rejected[_BAD_ID] += 1
+                    others.append((origin, record))
+                    continue
+                if trace_id not in keys:
+                    hex_id = trace_id.hex().encode()
+                    keys[trace_id] = hex_id if rate >= 1 or self._sampling.position(hex_id) < rate else None
+                if (key := keys[trace_id]) is None:
+                    batch.unsampled += 1
+                    others.append((origin, record))
+                elif (fit := self._accept(signal, origin, record, batch)) is not None:
+                    traces.setdefault(key, []).append((origin, fit))
+        batch.unsampled_traces = list(keys.values()).count(None)
+        return traces, others
+
+    def _check_origin(self, origin: Origin) -> None:
+        resource, scope = origin.parsed()
+        if self._redactor:
+            redact(resource, self._redactor)
+            redact(scope, self._redactor)
+            origin.resource, origin.scope = resource.SerializeToString(), scope.SerializeToString()
+
+    def _accept(self, signal: Signal, origin: Origin, record: Bytes, batch: Batch) -> Bytes | None:
+        fit, fault = self._fit(signal, record, MAX_MESSAGE_BYTES - origin.size - FRAMING_BYTES)
+        if fault:
+            batch.rejected[fault] += 1
+        else:
+            batch.accepted += 1
+        return fit
+
+    def _fit(self, signal: Signal, record: Bytes, room: int) -> tuple[Bytes | None, str | None]:
+        """The record or what remains of it, and its fault."""
+        fault = _TOO_LARGE if len(record) > room else None
+        parsed = None if fault else parse(signal.record, record)
+        if parsed is None:
+            fault = fault or _UNREADABLE
+            parsed = remains(signal.record, record, room)
+        if parsed is None or (isinstance(parsed, Span) and len(parsed.span_id) != 8):
+            return None, fault or _BAD_ID
+        if self._redactor:
+            redact(parsed, self._redactor)
+        if fault or self._redactor:
+            record = parsed.SerializeToString()
+        if len(record) > room:  # A placeholder can be longer than its value.
+            rest = remains(signal.record, record, room)
+            return rest.SerializeToString() if rest else None, _TOO_LARGE
+        return record, fault
+
+    def _redacted_export(self, signal: Signal, batch: Batch, others: list[Placed]) -> bytes:
+        fitted = ((origin, self._fit(signal, record, MAX_MESSAGE_BYTES)[0]) for origin, record in others)
+        rest = pack((origin, record) for origin, record in fitted if record is not None)
+        # Exports laid end to end are one export.
+        return b"".join([*(message.value for message in batch.messages), rest])
+
+
+def _parts(records: list[Placed]) -> Iterator[list[Placed]]:
+    part: list[Placed] = []
+    size = 0
+    for origin, record in records:
+        needed = len(record) + FRAMING_BYTES
+        if part and size + needed + origin.size > MAX_MESSAGE_BYTES:
+            yield part
+            part, size = [], 0
+        size += needed if part and part[-1][0] is origin else needed + origin.size
+        part.append((origin, record))
+    yield part
