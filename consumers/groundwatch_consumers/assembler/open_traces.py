@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from groundwatch.traces.extraction import Extraction, Extractor
 from groundwatch.traces.otlp import LogEvent, Span
+from groundwatch.traces.second_records import CoveredCalls
 from groundwatch_consumers.assembler.options import AssemblerOptions
 
 
@@ -35,6 +36,7 @@ class Room:
 
     traces: int = 0
     size: int = 0
+    covered: CoveredCalls = field(default_factory=CoveredCalls)
 
 
 class OpenTraces:
@@ -78,7 +80,9 @@ class OpenTraces:
                 self._schedule(trace, self._patience(extraction), not_before=due)
                 if trace.due == due:
                     self._remove(trace)
-                yield trace, extraction, trace.due == due
+                    yield trace, self._room.covered.screen(extraction), True
+                else:
+                    yield trace, extraction, False
         while self._crowded and (trace := self.oldest):
             trace.crowded_out = True
             self._remove(trace)
@@ -95,12 +99,16 @@ class OpenTraces:
     def _extract(self, trace: Trace) -> Extraction:
         if trace.extraction is None:
             trace.extraction = self._extractor.extract(trace.spans, trace.logs)
+            self._room.covered.note(trace.extraction)
         return trace.extraction
 
     def _patience(self, extraction: Extraction) -> float:
         if not extraction.looks_whole:
             return self._options.incomplete_seconds
-        return self._options.missing_parent_seconds if extraction.parent_missing else self._options.quiet_seconds
+        if extraction.parent_missing:
+            return self._options.missing_parent_seconds
+        # A lone model call may be a second record of a call in another trace, which must be seen first.
+        return self._options.quiet_seconds * (1.6 if extraction.bare else 1)
 
     def _schedule(self, trace: Trace, quiet: float, not_before: float = 0.0) -> None:
         due = max(not_before, min(trace.last_seen + quiet, trace.began + self._options.max_age_seconds))

@@ -22,7 +22,7 @@ _BATCH_BYTES = 8 << 20
 
 _SCHEMA = (
     *(
-        f"CREATE TABLE {topic} (offset INTEGER PRIMARY KEY AUTOINCREMENT, time REAL, key BLOB, headers TEXT, value BLOB)"
+        f"CREATE TABLE {topic} (offset INTEGER PRIMARY KEY AUTOINCREMENT, time REAL, key, headers TEXT, value BLOB)"
         for topic in get_args(Topic)
     ),
     "CREATE TABLE checkpoints (topic TEXT, reader TEXT, offset INTEGER, replay_from INTEGER, UNIQUE (topic, reader))",

@@ -1,0 +1,52 @@
+"""Runs the consumers and the judges beside the web server, each on a thread of its own."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from groundwatch.errors import GroundwatchError
+
+logger = logging.getLogger(__name__)
+
+
+class Threads:
+    """If one of them fails, the whole process must end: a stage that has died in silence looks like a healthy app."""
+
+    def __init__(self) -> None:
+        self.failure: GroundwatchError | None = None
+
+    @contextmanager
+    def running(self, name: str, work: Callable[[threading.Event], None]) -> Iterator[None]:
+        """Leaving the block sets the event that `work` was given, and waits for it to return."""
+        stop = threading.Event()
+
+        def run() -> None:
+            try:
+                work(stop)
+            except GroundwatchError as error:
+                self.failure = error
+            except Exception as error:
+                logger.exception("The %s failed.", name)
+                self.failure = GroundwatchError(f"The {name} failed with {type(error).__name__}.")
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+
+@contextmanager
+def event_loop_thread(name: str) -> Iterator[asyncio.AbstractEventLoop]:
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name=name, daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()

@@ -1,0 +1,169 @@
+"""Puts together the roles that the settings ask for. Each role's imports are its own, so that a sidecar stays small."""
+
+import asyncio
+import threading
+from concurrent.futures import wait
+from contextlib import AbstractAsyncContextManager, ExitStack, closing, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from fastapi import FastAPI
+
+from groundwatch.errors import ServerUnavailable, SettingsError
+from groundwatch.metrics.catalog import Catalog
+from groundwatch_consumers.loop_health import LoopHealth
+from groundwatch_consumers.run_loop import RunLoop
+from groundwatch_consumers.topics.opening import open_topics
+from groundwatch_consumers.topics.protocol import Topics
+from groundwatch_service.access.guard import check_exposure, guard
+from groundwatch_service.probes import Readiness, new_registry, probe_routes
+from groundwatch_service.settings.model import Settings
+from groundwatch_service.threads import Threads, event_loop_thread
+
+if TYPE_CHECKING:
+    from groundwatch_consumers.store.database import Store
+    from groundwatch_service.receiver.role import Receiver
+
+_PIPELINE = ("receiver", "assembler", "scorer", "monitor")
+
+
+def check_roles(settings: Settings) -> None:
+    absent = [role for role in _PIPELINE if role not in settings.roles]
+    if not settings.kafka.hosts and 0 < len(absent) < len(_PIPELINE):
+        raise SettingsError(
+            f"Without --kafka the topics serve only this process, so with no {' or '.join(absent)} its data would be "
+            "stranded. Add --kafka, or leave out --roles."
+        )
+
+
+class Service:
+    """One process. Its consumers run from construction until `close`."""
+
+    def __init__(self, settings: Settings) -> None:
+        check_roles(settings)
+        check_exposure(settings)
+        self._settings = settings
+        self._catalog = Catalog(settings.scoring)
+        for rule in settings.sampling.rules:
+            self._catalog.named(rule.metrics or ())
+        self._registry = new_registry(list(settings.roles))
+        self._health = LoopHealth(self._registry)
+        self._readiness = Readiness()
+        self._receiver: Receiver | None = None
+        self.threads = Threads()
+        self.routes = FastAPI(
+            title="groundwatch",
+            openapi_url="/api/v1/openapi.json" if "api" in settings.roles else None,
+            docs_url=None,  # Those pages load from another host.
+            redoc_url=None,
+            # FastAPI would trace itself, perhaps into this very receiver.
+            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        )
+        self.app = guard(self.routes, settings)
+        with ExitStack() as self._stack:
+            self._start_roles()
+            self._stack = self._stack.pop_all()
+
+    def receiving(self) -> AbstractAsyncContextManager[object]:
+        """What must run on the web server's event loop for as long as it serves."""
+        return self._receiver.running() if self._receiver else nullcontext()
+
+    def close(self) -> None:
+        """Upstream stages drain first, so that what they finish can still pass through the others."""
+        self._stack.close()
+
+    def _start_roles(self) -> None:
+        roles = self._settings.roles
+        self.routes.include_router(probe_routes(self._readiness, self._registry))
+        if "monitor" in roles or "api" in roles:
+            self._export_gauges()
+        if "monitor" in roles:
+            self._start_monitor()
+        if "scorer" in roles:
+            self._start_scorer()
+        if "assembler" in roles:
+            self._start_assembler()
+        if "receiver" in roles:
+            self._add_receiver()
+        if "api" in roles:
+            self._add_api()
+
+    @cached_property
+    def _topics(self) -> Topics:
+        topics = self._stack.enter_context(closing(open_topics(self._settings.kafka, self._settings.data)))
+        self._readiness.checks["topics"] = topics.check
+        return topics
+
+    @cached_property
+    def _store(self) -> "Store":
+        from groundwatch_consumers.store.database import open_store
+
+        store = self._stack.enter_context(open_store(self._settings.store, self._settings.data))
+        self._readiness.checks["store"] = store.check
+        return store
+
+    def _add_receiver(self) -> None:
+        from groundwatch_service.receiver.role import Receiver
+
+        self._receiver = Receiver(self._settings, self._topics, self._registry)
+        self.routes.include_router(self._receiver.router)
+
+    def _start_assembler(self) -> None:
+        from groundwatch.redaction import Redactor
+        from groundwatch_consumers.assembler.stage import Assembler
+
+        settings = self._settings
+        redactor = Redactor(settings.redaction)
+        stage = Assembler(self._topics, settings.assembler, settings.extraction, settings.sampling, redactor)
+        self._stack.enter_context(self.threads.running(stage.name, RunLoop(stage, self._topics, self._health).run))
+
+    def _start_scorer(self) -> None:
+        from groundwatch_consumers.scorer.panel import Panel
+        from groundwatch_consumers.scorer.stage import Scorer
+
+        settings = self._settings
+        panel = Panel(self._catalog, settings.judge, settings.app_judges, settings.redis_url)
+        loop = self._stack.enter_context(event_loop_thread("judges"))
+        run_loop = RunLoop(Scorer(self._topics, settings.scorer, panel, loop), self._topics, self._health)
+        starting = asyncio.run_coroutine_threadsafe(panel.start(), loop)
+
+        def check_judges() -> None:
+            if not starting.done() or starting.exception():
+                raise ServerUnavailable("The judge has not started yet. Traces are kept until it has.")
+
+        def work(stop: threading.Event) -> None:
+            # Loading models takes a while, and the other roles need not wait for it.
+            while not wait([starting], timeout=0.1).done:
+                if stop.is_set():
+                    return
+            starting.result()
+            run_loop.run(stop)
+            asyncio.run_coroutine_threadsafe(panel.close(), loop).result()
+
+        self._readiness.checks["judge"] = check_judges
+        self._stack.enter_context(self.threads.running(Scorer.name, work))
+
+    def _start_monitor(self) -> None:
+        from groundwatch_consumers.monitor.notifier import notifying
+        from groundwatch_consumers.monitor.stage import Monitor
+        from groundwatch_consumers.store.retention import retaining
+
+        settings = self._settings
+        stage = Monitor(self._store, self._topics, settings.monitor, settings.drift, self._catalog, settings.base_url)
+        run_loop = RunLoop(stage, self._topics, self._health)
+        self._stack.enter_context(retaining(self._store))
+        self._stack.enter_context(notifying(self._store, settings.monitor))
+        self._stack.enter_context(self.threads.running(stage.name, run_loop.run))
+
+    def _export_gauges(self) -> None:
+        from groundwatch_consumers.gauges.collector import StoreCollector
+
+        settings = self._settings
+        self._registry.register(StoreCollector(self._store, settings.gauges, self._catalog, settings.base_url))
+
+    def _add_api(self) -> None:
+        from groundwatch_service.api.routes import add_api
+        from groundwatch_service.pages.routes import add_pages
+
+        add_api(self.routes, self._store, self._settings)
+        add_pages(self.routes, self._store, self._settings)
