@@ -59,11 +59,11 @@ class _Cutter:
             else:
                 rest += message[start:end]
             if self._fields_left < 0 or len(values) > self._max_records:
-                raise too_many_records(self._max_records)
+                raise _too_many_records(self._max_records)
         return bytes(rest), values
 
 
-def too_many_records(limit: int) -> TooLarge:
+def _too_many_records(limit: int) -> TooLarge:
     return TooLarge(f"The request holds more than {limit:,} records (receiver.max_records). Send smaller batches.")
 
 
@@ -74,7 +74,7 @@ def unpack(export: bytes, max_records: int) -> Iterator[tuple[Origin, list[memor
         for scope in scopes:
             scope_fields, records = cutter.cut(scope, _RECORDS)
             if (count := count + len(records)) > max_records:
-                raise too_many_records(max_records)
+                raise _too_many_records(max_records)
             if records:
                 yield Origin(resource_fields, scope_fields), records
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SENDERS = 4
-_RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
+_PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
 _DRAIN_SECONDS = 5
 _REMEMBERED = 1000
 
@@ -79,9 +79,11 @@ class Forwarder:
         while True:
             signal, export = await self._queue.get()
             self._queued_bytes -= len(export)
-            pauses = iter(_RETRY_PAUSES)
-            while (failure := await backend(signal, export)) and failure.may_pass and (pause := next(pauses, 0)):
+            for pause in _PAUSES:
                 await asyncio.sleep(pause)
+                failure = await backend(signal, export)
+                if failure is None or not failure.may_pass:
+                    break
             (self._dropped if failure else self._sent).inc()
             if failure and failure.cause != self._last_failure:
                 log.warning("Dropped an export of %s that could not be forwarded: %s", signal.name, failure.cause)

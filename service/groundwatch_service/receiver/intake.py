@@ -110,12 +110,11 @@ class Intake:
 
     async def _publish(self, messages: Sequence[Message]) -> None:
         durable = asyncio.wrap_future(self._topics.publish(messages))
-        # The write goes on after a timeout, and nobody is left to hear of its failure.
-        durable.add_done_callback(lambda done: done.cancelled() or done.exception())
-        await asyncio.wait([durable], timeout=self._options.publish_timeout_seconds)
-        if not durable.done():
-            raise ServerUnavailable("The spans topic did not take the request in time. Retry.")
-        durable.result()
+        try:
+            async with asyncio.timeout(self._options.publish_timeout_seconds):
+                await durable
+        except TimeoutError:
+            raise ServerUnavailable("The spans topic did not take the request in time. Retry.") from None
 
     def _count(self, signal: Signal, batch: Batch) -> None:
         rejected = batch.rejected.total()

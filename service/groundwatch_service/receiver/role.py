@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry
 from groundwatch_consumers.topics.protocol import Topics
 from groundwatch_service.receiver.forwarding import Forwarder
 from groundwatch_service.receiver.intake import Intake
+from groundwatch_service.receiver.interactions import InteractionsRoute
 from groundwatch_service.receiver.otlp_http import OtlpRoutes
 from groundwatch_service.receiver.splitting import Splitter
 from groundwatch_service.settings.model import Settings
@@ -25,6 +26,7 @@ class Receiver:
         self._splitter = Splitter(settings)
         self.router = APIRouter()
         OtlpRoutes(self._intake, self._splitter, settings.receiver.max_body_bytes).add_to(self.router)
+        InteractionsRoute(self._intake, settings).add_to(self.router)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -47,9 +47,9 @@ class Splitter:
         self._redactor = Redactor(settings.redaction) if settings.redaction.in_receiver else None
         self._forwards = settings.receiver.forward.url is not None
 
-    def split(self, signal: Signal, export: bytes, *, sample: bool = True) -> Batch:
+    def split(self, signal: Signal, export: bytes) -> Batch:
         batch = Batch()
-        traces, others = self._group(signal, export, batch, self._rate if sample else 1.0)
+        traces, others = self._group(signal, export, batch)
         # A resource is repeated for each of its traces, so the messages can be far larger than the request.
         room = self._limits.max_body_bytes * 3 // 2
         for key, records in traces.items():
@@ -61,9 +61,7 @@ class Splitter:
             batch.to_forward = self._redacted_export(signal, batch, others) if self._redactor else export
         return batch
 
-    def _group(
-        self, signal: Signal, export: bytes, batch: Batch, rate: float
-    ) -> tuple[dict[bytes, list[Placed]], list[Placed]]:
+    def _group(self, signal: Signal, export: bytes, batch: Batch) -> tuple[dict[bytes, list[Placed]], list[Placed]]:
         """The records to publish, by key, and those that are only for forwarding."""
         tag = tag_of(signal.record.TRACE_ID_FIELD_NUMBER)
         keys: dict[bytes, bytes | None] = {}
@@ -83,7 +81,7 @@ class Splitter:
                     continue
                 if trace_id not in keys:
                     hex_id = trace_id.hex().encode()
-                    keys[trace_id] = hex_id if rate >= 1 or self._sampling.position(hex_id) < rate else None
+                    keys[trace_id] = hex_id if self._may_be_sampled(hex_id) else None
                 if (key := keys[trace_id]) is None:
                     batch.unsampled += 1
                     others.append((origin, record))
@@ -91,6 +89,9 @@ class Splitter:
                     traces.setdefault(key, []).append((origin, fit))
         batch.unsampled_traces = list(keys.values()).count(None)
         return traces, others
+
+    def _may_be_sampled(self, key: bytes) -> bool:
+        return self._rate == 1 or self._sampling.position(key) < self._rate
 
     def _check_origin(self, origin: Origin) -> None:
         resource, scope = origin.parsed()

@@ -1,0 +1,178 @@
+"""`POST /api/v1/interactions`, for apps with no tracing. Each goes onto the spans topic as a trace that is whole."""
+
+import secrets
+from hashlib import blake2b
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from groundwatch.errors import InputError, ServerUnavailable
+from groundwatch.records import Chunk, Interaction
+from groundwatch.redaction import Redactor
+from groundwatch.traces.encoding import interaction_as_spans
+from groundwatch.traces.otlp_json import TooLarge, parse_json
+from groundwatch_consumers.topics.formats import FORCE_HEADER, INTERACTION, SIGNAL_HEADER
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Message
+from groundwatch_service.receiver.bodies import read_body, refuse
+from groundwatch_service.receiver.compression import decompress
+from groundwatch_service.receiver.intake import Intake
+from groundwatch_service.receiver.paths import INTERACTIONS_PATH
+from groundwatch_service.receiver.signals import TRACES
+from groundwatch_service.receiver.splitting import Batch
+from groundwatch_service.settings.model import Settings
+
+_MAX_CHUNKS = 1000
+_MAX_INTERACTIONS = 5000
+_TOO_LARGE = f"The interaction is larger than {MAX_MESSAGE_BYTES:,} bytes."
+_TRACE_ID = r"^[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}$"
+
+Name = Annotated[str, Field(max_length=200)]
+
+
+class _Posted(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class PostedChunk(_Posted):
+    text: str
+    id: str | None = None
+    score: float | None = None
+
+
+def _as_object(chunk: object) -> object:
+    return {"text": chunk} if isinstance(chunk, str) else chunk
+
+
+class PostedInteraction(_Posted):
+    query: str
+    chunks: list[Annotated[PostedChunk, BeforeValidator(_as_object, json_schema_input_type=str | PostedChunk)]] = Field(
+        max_length=_MAX_CHUNKS
+    )
+    """As handed to the generator, in rank order."""
+    answer: str
+    app: Name | None = None
+    trace_id: Annotated[str, Field(pattern=_TRACE_ID)] | None = None
+    """32 hex digits, or a UUID. With one, a post that is repeated counts once."""
+    force: bool = False
+    """Score it even if it is not sampled."""
+    reference: str | None = None
+    relevant_ids: Annotated[list[str], Field(max_length=_MAX_CHUNKS)] | None = None
+    version: Name | None = None
+    environment: Name | None = None
+    model: Name | None = None
+    session_id: Name | None = None
+    user_id: Name | None = None
+
+    def as_interaction(self) -> Interaction:
+        fields = self.model_dump(exclude={"app", "chunks", "trace_id", "force"})
+        return Interaction(
+            **fields,
+            app=self.app or "default",
+            chunks=[Chunk(**chunk.model_dump()) for chunk in self.chunks],
+            trace_id=self.trace_id.replace("-", "").lower() if self.trace_id else secrets.token_hex(16),
+            # From the content, so that a retry is the same interaction and a second question in the trace is not.
+            span_id=blake2b(self.model_dump_json(exclude={"force"}).encode(), digest_size=8).hexdigest(),
+        )
+
+
+class Receipt(BaseModel):
+    trace_id: str
+    error: str | None = None
+    """Why this one was not taken, though others in its list were."""
+
+
+class Receipts(BaseModel):
+    items: list[Receipt]
+
+
+class InteractionsRoute:
+    def __init__(self, intake: Intake, settings: Settings) -> None:
+        self._intake = intake
+        self._sampling = settings.sampling
+        self._max_bytes = settings.receiver.max_body_bytes // 2
+        self._redactor = Redactor(settings.redaction) if settings.redaction.in_receiver else None
+
+    def add_to(self, router: APIRouter) -> None:
+        # The body is read by hand, to hold it to the limits, so its schema is given by hand too.
+        one = _inlined(PostedInteraction.model_json_schema())
+        schema = {"anyOf": [one, {"type": "array", "items": one, "maxItems": _MAX_INTERACTIONS}]}
+        refusals = {400: "Unreadable", 413: "Too large", 415: "Unknown encoding", 503: "Not stored; retry"}
+        router.add_api_route(
+            INTERACTIONS_PATH,
+            self._post,
+            methods=["POST"],
+            name="post_interactions",
+            summary="Send an interaction, or a list of them",
+            response_model=Receipts,
+            responses={status: {"description": text} for status, text in refusals.items()},
+            openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}},
+        )
+
+    async def _post(self, request: Request) -> Response:
+        encoding = request.headers.get("content-encoding", "")
+        try:
+            with self._intake.admitted() as hold:
+                body = await read_body(request, self._max_bytes, hold)
+                batch, receipts = await self._intake.read(lambda: self._read(body, encoding))
+                await self._intake.deliver(TRACES, batch, hold)
+        except (InputError, ServerUnavailable) as error:
+            return JSONResponse({"detail": str(error)}, *refuse(error, self._intake))
+        return JSONResponse(receipts.model_dump(exclude_none=True))
+
+    def _read(self, body: bytes, encoding: str) -> tuple[Batch, Receipts]:
+        tree = parse_json(decompress(body, encoding, self._max_bytes))
+        rows = tree if isinstance(tree, list) else [tree]
+        if len(rows) > _MAX_INTERACTIONS:
+            raise TooLarge(f"The list holds more than {_MAX_INTERACTIONS:,} interactions.")
+        batch = Batch()
+        places = (f"Item {index}" if rows is tree else "The interaction" for index in range(len(rows)))
+        receipts = [self._add(_validated(row, place), batch) for row, place in zip(rows, places, strict=True)]
+        if receipts and all(receipt.error for receipt in receipts):
+            raise TooLarge(_TOO_LARGE)
+        return batch, Receipts(items=receipts)
+
+    def _add(self, posted: PostedInteraction, batch: Batch) -> Receipt:
+        interaction = posted.as_interaction()
+        trace_id = str(interaction.trace_id)
+        if not posted.force and self._sampling.position(trace_id.encode()) >= self._sampling.highest_rate:
+            batch.unsampled += 1
+            batch.unsampled_traces += 1
+            return Receipt(trace_id=trace_id)
+        if self._redactor:
+            interaction = self._redactor.interaction(interaction)
+        value = interaction_as_spans(interaction).SerializeToString()
+        if len(value) > MAX_MESSAGE_BYTES:
+            batch.rejected[_TOO_LARGE] += 1
+            return Receipt(trace_id=trace_id, error=_TOO_LARGE)
+        headers = {SIGNAL_HEADER: INTERACTION} | ({FORCE_HEADER: b"1"} if posted.force else {})
+        batch.messages.append(Message("spans", trace_id.encode(), value, headers))
+        batch.accepted += 1
+        return Receipt(trace_id=trace_id)
+
+
+def _validated(row: object, place: str) -> PostedInteraction:
+    if not isinstance(row, dict):
+        raise InputError(f"{place} must be an object with query, chunks and answer.")
+    try:
+        return PostedInteraction.model_validate(row)
+    except ValidationError as error:
+        # Pydantic's own message quotes the input, which is trace text.
+        problem = error.errors()[0]
+        cause = "Give 32 hex digits or a UUID" if problem["loc"] == ("trace_id",) else problem["msg"]
+        raise InputError(f"{place}, at {'.'.join(map(str, problem['loc']))}: {cause}.") from None
+
+
+def _inlined(schema: dict[str, Any]) -> Any:
+    """Without references, which would point nowhere inside the OpenAPI document."""
+    definitions = schema.pop("$defs")
+
+    def resolve(node: Any) -> Any:
+        if isinstance(node, dict):
+            name = node.get("$ref", "").rpartition("/")[2]
+            return definitions[name] if name else {key: resolve(value) for key, value in node.items()}
+        return list(map(resolve, node)) if isinstance(node, list) else node
+
+    return resolve(schema)
