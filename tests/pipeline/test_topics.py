@@ -1,0 +1,285 @@
+"""One contract for the embedded log and for Kafka, and what is particular to each."""
+
+import sqlite3
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from contextlib import closing
+
+import pytest
+from kafka import KafkaAdminClient
+from prometheus_client import CollectorRegistry
+
+from groundwatch.errors import InputError, ServerUnavailable, SettingsError
+from groundwatch_consumers.loop_health import LoopHealth
+from groundwatch_consumers.run_loop import RunLoop
+from groundwatch_consumers.topics.embedded import EmbeddedTopics
+from groundwatch_consumers.topics.formats import CAUSE_HEADER, decode_outcome
+from groundwatch_consumers.topics.kafka_topics import KafkaTopics, collector_partition
+from groundwatch_consumers.topics.options import KafkaOptions
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Checkpoint, Message, Reassignment
+from groundwatch_service.threads import Threads
+from harness.kafka import Kafka
+from harness.processes import free_port, wait_for
+
+
+def publish(topics, values, key=None, topic="spans", **headers):
+    messages = [Message(topic, key or b"key %d" % (i % 7), value, headers) for i, value in enumerate(values)]
+    topics.publish(messages).result(60)
+
+
+def numbered(start, stop):
+    return [b"%d" % number for number in range(start, stop)]
+
+
+def read(reader, count):
+    entries = []
+
+    def enough():
+        polled = reader.poll(0.2)
+        if isinstance(polled, Reassignment):
+            for partition in polled.assigned:
+                committed = reader.committed(partition)
+                reader.seek(partition, committed and committed.offset)
+        else:
+            entries.extend(polled)
+        return len(entries) >= count
+
+    wait_for(enough, f"{count} entries")
+    return entries
+
+
+def test_messages_come_back_whole_and_in_order_within_a_key(topics):
+    before = time.time()
+    publish(topics, [*numbered(0, 50), b"\xff" * MAX_MESSAGE_BYTES], key=b"one", note=b"\x00\xfe")
+    with closing(topics.reader("spans", "g")) as reader:
+        entries = read(reader, 51)
+    assert [e.message.value for e in entries] == [*numbered(0, 50), b"\xff" * MAX_MESSAGE_BYTES]
+    assert {(e.message.key, e.message.headers["note"]) for e in entries} == {(b"one", b"\x00\xfe")}
+    assert all(before - 1 <= e.time <= time.time() for e in entries)
+    assert list(topics.browse("spans")) == entries
+
+
+def test_a_new_reader_goes_on_from_the_checkpoint_and_can_replay(topics):
+    publish(topics, numbered(0, 10), key=b"one")
+    with closing(topics.reader("spans", "g")) as reader:
+        entries = read(reader, 10)
+        partition, checkpoint = entries[0].partition, Checkpoint(entries[6].offset, entries[3].offset)
+        reader.commit({partition: checkpoint})
+    with closing(topics.reader("spans", "g")) as reader:
+        assert read(reader, 4) == entries[6:]
+        assert reader.committed(partition) == checkpoint
+        reader.seek(partition, checkpoint.replay_from)
+        assert read(reader, 7) == entries[3:]
+
+
+def test_a_paused_partition_gives_nothing_but_its_lag_still_grows(topics):
+    publish(topics, [b"first"], key=b"one")
+    with closing(topics.reader("spans", "g")) as reader:
+        partition = read(reader, 1)[0].partition
+        reader.pause({partition})
+        publish(topics, numbered(0, 5), key=b"one")
+        assert [reader.poll(0.1) for _ in range(5)] == [[]] * 5
+        assert reader.lags()[partition] == 5
+        reader.pause(set())
+        assert len(read(reader, 5)) == 5
+        assert reader.lags()[partition] == 0
+
+
+class Collector:
+    """A stage that keeps what it reads, and finishes it only while `finishing` is set."""
+
+    name, topic = "collector", "spans"
+
+    def __init__(self):
+        self.seen, self.owned, self.opened = [], set(), 0
+        self.finishing = threading.Event()
+        self.finishing.set()
+        self.fail_once_on = None
+
+    def open(self, partition, committed):
+        self.opened += 1
+        self.owned.add(partition)
+        return CollectorWorker(self, partition, committed)
+
+
+class CollectorWorker:
+    full = False
+
+    def __init__(self, stage, partition, committed):
+        self.stage, self.partition = stage, partition
+        self.start_offset = self.next = committed and committed.offset
+
+    def submit(self, entry):
+        if entry.message.value == self.stage.fail_once_on:
+            self.stage.fail_once_on = None
+            raise ServerUnavailable("away")
+        self.next = entry.offset + 1
+        if entry.message.value == b"unreadable":
+            raise InputError("It is unreadable.")
+        if entry.message.value == b"trips a bug":
+            raise KeyError("secret text")
+        self.stage.seen.append(entry.message.value)
+
+    def advance(self, caught_up_at):
+        return Checkpoint(self.next, self.next) if self.next and self.stage.finishing.is_set() else None
+
+    def drain(self):
+        return True
+
+    def abandon(self):
+        self.stage.owned.discard(self.partition)
+
+
+def running(stage, topics, registry=None):
+    return Threads().running(stage.name, RunLoop(stage, topics, LoopHealth(registry or CollectorRegistry())).run)
+
+
+def wait_until_seen(values, *stages):
+    wait_for(lambda: set(values) <= {value for stage in stages for value in stage.seen}, "every value")
+
+
+def test_offsets_are_committed_only_behind_finished_work(topics):
+    first, unfinished, last = Collector(), Collector(), Collector()
+    unfinished.finishing.clear()
+    for stage, values in ((first, numbered(0, 20)), (unfinished, numbered(20, 40)), (last, numbered(40, 60))):
+        publish(topics, values)
+        with running(stage, topics):
+            wait_until_seen(values, stage)
+    assert sorted(last.seen) == numbered(20, 60)
+
+
+def test_a_record_that_cannot_be_used_is_set_aside_with_its_cause(topics):
+    stage = Collector()
+    publish(topics, [b"before", b"unreadable", b"trips a bug", b"after"], key=b"one", note=b"kept")
+    with running(stage, topics):
+        wait_until_seen([b"after"], stage)
+    letters = [entry.message for entry in topics.browse("dead_letters")]
+    assert [(m.key, m.value, m.headers["note"], m.headers[CAUSE_HEADER]) for m in letters] == [
+        (b"one", b"unreadable", b"kept", b"It is unreadable."),
+        (b"one", b"trips a bug", b"kept", b"groundwatch failed on this record with KeyError."),
+    ]
+    assert [decode_outcome(e.message.value).counts for e in topics.browse("evaluations")] == [{"dead_lettered": 1}] * 2
+
+
+def test_a_worker_that_meets_an_outage_is_reopened_and_loses_nothing(topics):
+    stage, registry = Collector(), CollectorRegistry()
+    stage.fail_once_on = b"5"
+    publish(topics, numbered(0, 10), key=b"one")
+    with running(stage, topics, registry):
+        wait_until_seen(numbered(0, 10), stage)
+    assert registry.get_sample_value("groundwatch_consumer_errors_total", {"stage": "collector", "kind": "work"}) == 1
+
+
+@pytest.fixture
+def kafka_topics(kafka_settings):
+    with closing(KafkaTopics(KafkaOptions(**kafka_settings))) as opened:
+        opened.check()
+        yield opened
+
+
+def test_a_partition_revoked_in_mid_work_is_read_again_by_its_new_owner(kafka_topics):
+    stuck, joining = Collector(), Collector()
+    stuck.finishing.clear()
+    publish(kafka_topics, numbered(0, 70))
+    by_partition = defaultdict(list)
+    for entry in kafka_topics.browse("spans"):
+        by_partition[entry.partition].append(entry.message.value)
+    with running(stuck, kafka_topics):
+        wait_until_seen(numbered(0, 70), stuck)
+        with running(joining, kafka_topics):
+            (taken,) = wait_for(lambda: set(joining.owned), "a partition to move")
+            assert by_partition[taken]
+            wait_until_seen(by_partition[taken], joining)
+            assert stuck.owned == {0, 1, 2} - {taken}
+            assert stuck.opened == 3  # It kept the others throughout.
+
+
+def test_added_partitions_cause_no_silent_stall(kafka_topics, kafka_settings):
+    stage = Collector()
+    loop = RunLoop(stage, kafka_topics, LoopHealth(CollectorRegistry()))
+    with (
+        Threads().running("loop", loop.run),
+        closing(KafkaAdminClient(bootstrap_servers=kafka_settings["hosts"])) as admin,
+    ):
+        for partitions in range(3, 7):
+            if partitions > 3:
+                admin.create_partitions({kafka_settings["spans_topic"]: partitions})
+
+            def owns_all(partitions=partitions):
+                loop._reader._consumer and loop._reader._consumer._cluster.request_update()
+                return len(stage.owned) == partitions
+
+            wait_for(owns_all, f"{partitions} partitions", timeout=30)
+
+
+def test_spans_go_where_the_collector_would_put_them(kafka_topics):
+    key = b"5b8efff798038103d269b633813fc60c"
+    assert collector_partition(key, 12) == 5
+    publish(kafka_topics, [b"span"], key=key)
+    assert [entry.partition for entry in kafka_topics.browse("spans")] == [5 % 3]
+
+
+def test_missing_topics_are_named_when_they_may_not_be_created(kafka_settings):
+    with (
+        closing(KafkaTopics(KafkaOptions(**kafka_settings, create_topics=False))) as topics,
+        pytest.raises(ServerUnavailable, match=f"no topic {kafka_settings['spans_topic']}"),
+    ):
+        topics.check()
+
+
+def test_publishing_to_an_absent_broker_fails_at_once():
+    with closing(KafkaTopics(KafkaOptions(hosts=f"127.0.0.1:{free_port()}"))) as topics:
+        assert isinstance(topics.publish([Message("spans", b"k", b"v")]).exception(timeout=0), ServerUnavailable)
+
+
+def test_sasl_over_tls(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (tmp_path / "both.pem").write_text(key.read_text() + certificate.read_text())
+    port = free_port()
+    login = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_watcher="right";'
+    properties = {
+        "sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.secure.plain.sasl.jaas.config": login,
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": tmp_path / "both.pem",
+    }
+
+    def connect(password, **trust):
+        secure = {"security_protocol": "SASL_SSL", "sasl_username": "watcher", "sasl_password": password}
+        return closing(KafkaTopics(KafkaOptions(hosts=f"127.0.0.1:{port}", partitions=1, **secure, **trust)))
+
+    with Kafka(tmp_path, listeners={"SECURE": ("SASL_SSL", port)}, properties=properties):
+        with connect("right", ssl_cafile=certificate) as topics:
+            wait_for(lambda: not topics.publish([Message("spans", b"k", b"v")]).exception(), "a connection")
+            with closing(topics.reader("spans", "g")) as reader:
+                assert read(reader, 1)[0].message.value == b"v"
+        with connect("mistaken", ssl_cafile=certificate) as wrong_password, connect("right") as untrusted:
+            for topics in (wrong_password, untrusted):
+                with pytest.raises(ServerUnavailable) as refusal:
+                    topics.check()
+                assert "mistaken" not in str(refusal.value)
+
+
+def test_the_embedded_log_is_trimmed_once_consumed(tmp_path):
+    with closing(EmbeddedTopics(tmp_path)) as topics, closing(topics.reader("spans", "g")) as reader:
+        publish(topics, numbered(0, 10))
+        entries = read(reader, 10)
+        reader.commit({0: Checkpoint(entries[9].offset, entries[7].offset)})
+        assert list(topics.browse("spans")) == entries[7:]
+
+
+def test_the_embedded_log_refuses_a_second_reader_and_a_newer_format(tmp_path):
+    with closing(EmbeddedTopics(tmp_path)) as topics, closing(topics.reader("spans", "g")):
+        with pytest.raises(SettingsError, match="Another groundwatch"):
+            topics.reader("spans", "g")
+        identity = topics.identity("spans")
+    with closing(EmbeddedTopics(tmp_path)) as same, closing(EmbeddedTopics(tmp_path / "new")) as new:
+        assert same.identity("spans") == identity != new.identity("spans")
+    with closing(sqlite3.connect(tmp_path / "topics.db")) as connection:
+        connection.execute("PRAGMA user_version = 2")
+    with pytest.raises(SettingsError, match="newer groundwatch"):
+        EmbeddedTopics(tmp_path)
