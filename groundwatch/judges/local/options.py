@@ -1,7 +1,58 @@
 """Settings of the local judge."""
 
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field, PositiveInt
+
 from groundwatch.options import Options
+
+ModelName = Annotated[str, Field(min_length=1)]
+
+
+class ModelNames(NamedTuple):
+    entailment: str
+    reranker: str
+    embedding: str
+
+
+PRESETS = {
+    "english": ModelNames(
+        "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
+        "cross-encoder/ms-marco-MiniLM-L6-v2",
+        "sentence-transformers/all-MiniLM-L6-v2",
+    ),
+    "multilingual": ModelNames(
+        "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7",
+        "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    ),
+}
 
 
 class LocalOptions(Options):
-    pass
+    preset: Literal["english", "multilingual"] = "english"
+    """Which three models to use, unless they are named below."""
+    entailment_model: ModelName | None = None
+    """The NLI model that checks claims: a name on huggingface.co, or a folder."""
+    reranker_model: ModelName | None = None
+    """The cross-encoder that rates chunks and answers against the query: a name or a folder."""
+    embedding_model: ModelName | None = None
+    """The sentence embedding model: a name or a folder."""
+    check_language: bool = True
+    """Give `not_applicable` where English models meet another language. Turn it off for one-language models."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
+    """Where the models run: `cpu`, `cuda`, `cuda:1` or `mps`. `auto` takes an NVIDIA GPU if there is one."""
+    threads: PositiveInt | None = None
+    """How many verdicts are worked on at once. By default one for each core, up to 8."""
+    cache: Path | None = None
+    """The folder for converted models. By default `groundwatch/models` in the user's cache folder."""
+
+    @property
+    def models(self) -> ModelNames:
+        preset = PRESETS[self.preset]
+        return ModelNames(
+            self.entailment_model or preset.entailment,
+            self.reranker_model or preset.reranker,
+            self.embedding_model or preset.embedding,
+        )

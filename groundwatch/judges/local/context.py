@@ -1,0 +1,105 @@
+"""The chunks as sentences, and the search among them for a claim's evidence."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from groundwatch.judges.text.sentences import Place, read_sentences
+from groundwatch.judges.text.words import Word, read_words
+
+MOST_PASSAGES = 3
+MOST_CHUNKS = 5
+QUERY_WEIGHT = 0.15
+_LEANS_BACK = re.compile(r"(?:it|its|they|their|he|she|his|her|this|these|that|those|yes|no)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Passage:
+    """One sentence of one chunk."""
+
+    index: int
+    chunk: int
+    place: Place
+    text: str
+    words: list[Word]
+    keys: frozenset[str]
+
+
+def meaningful(words: Iterable[Word]) -> list[str]:
+    return [word.key for word in words if word.kind not in ("function", "negation")]
+
+
+class Context:
+    def __init__(self, chunks: Sequence[str]) -> None:
+        self.passages: list[Passage] = []
+        self.pairs: set[tuple[str, str]] = set()
+        self.units: dict[str, set[str | None]] = defaultdict(set)
+        """The units that each number comes with."""
+        self._holders: dict[str, list[int]] = defaultdict(list)
+        self._chunk_keys: list[set[str]] = [set() for _ in chunks]
+        for chunk, text in enumerate(chunks):
+            for sentence in read_sentences(text):
+                self._add(chunk, sentence.place, sentence.text)
+
+    def _add(self, chunk: int, place: Place, text: str) -> None:
+        words = read_words(text)
+        if not words:
+            return
+        keys = meaningful(words)
+        passage = Passage(len(self.passages), chunk, place, text, words, frozenset(keys))
+        self.passages.append(passage)
+        self.pairs.update(pairwise(keys))
+        self._chunk_keys[chunk].update(keys)
+        for key in passage.keys:
+            self._holders[key].append(passage.index)
+        for word in words:
+            if word.kind == "number":
+                self.units[word.key].add(word.unit)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._holders
+
+    def found_nearby(self, keys: set[str]) -> set[str]:
+        """The keys that the best few chunks hold. Among enough chunks, any word is found somewhere."""
+        found = sorted((keys & chunk for chunk in self._chunk_keys), key=len, reverse=True)
+        return set().union(*found[:MOST_CHUNKS])
+
+    def evidence(self, keys: Iterable[str], query_keys: Iterable[str]) -> list[Passage]:
+        """The few passages that cover most of the claim's words, best first. The query's words break ties."""
+        wanted = {key: self._rarity(key) for key in keys}
+        hints = {key: QUERY_WEIGHT * self._rarity(key) for key in query_keys if key not in wanted}
+        worth_adding = 0.12 * sum(wanted.values())
+        chosen: list[Passage] = []
+        while len(chosen) < MOST_PASSAGES:
+            gains = self._gains(wanted)
+            if chosen and max(gains.values(), default=0.0) <= worth_adding:
+                break
+            ranks = Counter(gains)
+            ranks.update(self._gains(hints))
+            candidates = sorted(gains or ranks) or [0]
+            best = self.passages[max(candidates, key=lambda i: ranks[i] - 0.004 * len(self.passages[i].words))]
+            chosen.append(best)
+            hints |= {key: QUERY_WEIGHT * wanted.pop(key) for key in sorted(best.keys & wanted.keys())}
+        return chosen
+
+    def premise(self, evidence: Sequence[Passage]) -> str:
+        """The evidence in its own order, after the sentence that the best of it leans on."""
+        indexes = {passage.index for passage in evidence}
+        best = evidence[0]
+        previous = self.passages[best.index - 1]
+        if best.index and previous.chunk == best.chunk and (_LEANS_BACK.match(best.text) or len(best.words) < 5):
+            indexes.add(previous.index)
+        return " ".join(self.passages[index].text for index in sorted(indexes))
+
+    def _rarity(self, key: str) -> float:
+        return math.log(2 + len(self.passages) / max(1, len(self._holders.get(key, ()))))
+
+    def _gains(self, weights: dict[str, float]) -> dict[int, float]:
+        gains: dict[int, float] = defaultdict(float)
+        for key, weight in weights.items():
+            for index in self._holders.get(key, ()):
+                gains[index] += weight
+        return gains

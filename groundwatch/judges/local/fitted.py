@@ -1,0 +1,19 @@
+"""The few coefficients that turn models' outputs into probabilities. `benchmarks/fit_local_judge.py` fits them."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+WEIGHTS_FILE = Path(__file__).with_name("weights.json")
+WEIGHTS: dict[str, dict[str, float]] = json.loads(WEIGHTS_FILE.read_text())
+
+
+def sigmoid(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def chance(name: str, features: Mapping[str, float]) -> float:
+    """The probability that the logistic model of that name gives."""
+    weights = WEIGHTS[name]
+    return sigmoid(weights["bias"] + sum(weights[feature] * value for feature, value in features.items()))

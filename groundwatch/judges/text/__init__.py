@@ -1,0 +1,1 @@
+"""Reading text without a model: sentences, claims, refusals, words and languages."""
