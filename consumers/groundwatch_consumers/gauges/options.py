@@ -1,7 +1,31 @@
 """Settings of the gauges."""
 
-from groundwatch.options import Options
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, PositiveInt
+
+from groundwatch.options import CommaList, Options
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+LONGEST_WINDOW = 7 * 86400
+
+
+def seconds_of(window: str) -> int:
+    number, unit = window[:-1], window[-1:]
+    seconds = int(number) * _UNIT_SECONDS[unit] if number.isdecimal() and unit in _UNIT_SECONDS else 0
+    if not 0 < seconds <= LONGEST_WINDOW:
+        raise ValueError("a window is a whole number and s, m, h or d, such as 5m, and at most 7d")
+    return seconds
+
+
+def _checked(windows: list[str]) -> list[str]:
+    return sorted(dict.fromkeys(windows), key=seconds_of)
 
 
 class GaugeOptions(Options):
-    pass
+    windows: Annotated[CommaList[str], AfterValidator(_checked)] = Field(["5m", "1h", "24h"], min_length=1)
+    """The rolling windows, each a whole number and s, m, h or d; at most 7d."""
+    max_apps: PositiveInt = 100
+    """How many apps get a label of their own, the longest known first. The rest are `other`."""
+    max_versions: PositiveInt = 5
+    """How many versions of each app get a label of their own, the latest seen first. The rest are `other`."""

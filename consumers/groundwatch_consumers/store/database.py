@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection, exc, inspect
 
-from groundwatch.errors import ServerUnavailable
+from groundwatch.errors import ServerUnavailable, SettingsError
 from groundwatch_consumers.store import engines, migrations
 from groundwatch_consumers.store.options import StoreOptions
 
@@ -29,10 +29,22 @@ class Store:
         """A transaction that commits unless it is left by an exception. If exclusive, no other writer runs."""
         return self._transaction("exclusive" if exclusive else "write")
 
+    def exists(self) -> bool:
+        if self.engine.dialect.name == "sqlite" and not Path(self.place).exists():
+            return False
+        with self.read() as connection:
+            return inspect(connection).has_table(migrations.VERSION_TABLE)
+
     def check(self) -> None:
         """Raise, with the cause, unless the store answers and this release can use it."""
         with self.read() as connection:
             migrations.is_current(connection)
+
+    def drop_old_copies(self) -> None:
+        """SQLite's write-ahead log holds deleted rows until it is emptied. PostgreSQL's go with its own vacuum."""
+        if self.engine.dialect.name == "sqlite":
+            with self._translating_errors(), self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self.engine.dispose()
@@ -45,19 +57,29 @@ class Store:
 
     @contextmanager
     def _transaction(self, access: engines.Access) -> Iterator[Connection]:
+        with self._translating_errors(), self.engine.begin() as connection:
+            engines.begin(connection, access)
+            yield connection
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
         try:
-            with self.engine.begin() as connection:
-                engines.begin(connection, access)
-                yield connection
+            yield
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = engines.cause_of(getattr(error, "orig", None) or error)
             # Not chained: a traceback would show the driver's details, which may quote a row.
             raise ServerUnavailable(f"The store at {self.place} cannot be used: {cause}.") from None
 
 
-def open_store(options: StoreOptions, data_folder: Path) -> Store:
-    """Creates or upgrades the tables. Any number of processes may do so at once."""
+def open_store(options: StoreOptions, data_folder: Path, *, create: bool = True) -> Store:
+    """Creates or upgrades the tables. Any number of processes may do so at once.
+
+    A command that acts on a server's store must not `create` one: in the wrong folder it would seem to succeed.
+    """
     store = Store(options, data_folder)
+    if not (create or store.exists()):
+        store.close()
+        raise SettingsError(f"There is no store at {store.place}. Give the server's --data, --database or --config.")
     try:
         with store.read() as connection:
             current = migrations.is_current(connection)

@@ -65,13 +65,10 @@ def describe(url: URL) -> str:
 def connect(url: URL) -> Engine:
     if url.get_backend_name() == "postgresql":
         return create_engine(url, hide_parameters=True, pool_pre_ping=True, pool_timeout=_LOCK_WAIT_SECONDS)
-    try:
-        Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ServerUnavailable(f"The store at {describe(url)} cannot be created: {error.strerror}.") from error
     # With no isolation level the driver starts no transactions, which leaves that to `begin`.
     driver = {"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None}
     engine = create_engine(url, hide_parameters=True, connect_args=driver, pool_timeout=_LOCK_WAIT_SECONDS)
+    event.listen(engine, "do_connect", lambda *_: _create_file(Path(str(url.database))))
     event.listen(engine, "connect", _prepare_sqlite)
     return engine
 
@@ -87,6 +84,16 @@ def cause_of(error: BaseException) -> str:
     if state and state.startswith(("22", "23")):  # Bad data and broken constraints.
         return f"{type(error).__name__} (SQLSTATE {state})"
     return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def _create_file(path: Path) -> None:
+    """For its owner only, since it holds trace text."""
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise ServerUnavailable(f"The store at {path} cannot be created: {error.strerror}.") from error
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 WIDTHS = (DAY, HOUR, MINUTE)
+MINUTES_KEPT_FOR = 8 * DAY
 ALL_TIME = 0
 """The width and start of the totals behind Prometheus counters, which nothing ever lowers."""
 

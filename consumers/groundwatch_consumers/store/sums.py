@@ -1,6 +1,6 @@
 """Gathers what a transaction adds to the tables of sums, and writes each row once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import ceil
 from typing import Any
@@ -18,7 +18,7 @@ _APP_TIMES = ("last_seen", "sampled_time", "evaluated_time", "scored_time", "sto
 Key = tuple[Any, ...]
 
 
-def rollup_terms(status: str, weight: float, value: float | None, passed: bool | None) -> tuple[float, ...]:
+def _rollup_terms(status: str, weight: float, value: float | None, passed: bool | None) -> tuple[float, ...]:
     """What one score adds to the columns of `rollups`, in their order."""
     if value is None:
         return (0, int(status == "not_applicable"), int(status == "failed"), 0, 0, 0, 0, 0)
@@ -54,18 +54,30 @@ class Sums:
         self._rollups = _PeriodSums(tables.rollups, all_time=False)
         self._counts = _PeriodSums(tables.counts, all_time=True)
         self._spend = _PeriodSums(tables.spend, all_time=True)
+        self._statuses: Counter[tuple[str, str, str]] = Counter()
         self._buckets: dict[Key, dict[str, Any]] = {}
         self._apps: defaultdict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(_APP_TIMES, 0.0))
         self._versions: dict[Key, tuple[float, float]] = {}
 
-    def add_score(self, score: Row, *, sign: int = 1) -> None:
-        """`score` is a row of `scores`. A sign of -1 takes it out again."""
+    def add_score(self, score: Row, trace_id: str | None) -> None:
+        """`score` is a row of `scores`."""
+        self._statuses[score["app"], score["metric"], score["status"]] += 1
+        self._roll_up(score, 1)
+        if score["weight"] and score["value"] is not None:
+            self._add_to_histogram(score, trace_id)
+            self.see_app(score["app"], score["time"], scored_time=score["time"])
+
+    def remove_score(self, score: Row) -> None:
+        """From the windows. Counters never fall."""
+        self._roll_up(score, -1)
+
+    def _roll_up(self, score: Row, sign: int) -> None:
         if score["weight"]:
-            terms = rollup_terms(score["status"], score["weight"], score["value"], score["passed"])
+            terms = _rollup_terms(score["status"], score["weight"], score["value"], score["passed"])
             key = (score["app"], score["metric"], score["judge"], score["version"])
             self._rollups.add(score["time"], key, terms if sign > 0 else [-term for term in terms])
 
-    def add_to_histogram(self, score: Row, trace_id: str | None) -> None:
+    def _add_to_histogram(self, score: Row, trace_id: str | None) -> None:
         value, weight = score["value"], score["weight"]
         key = {"app": score["app"], "metric": score["metric"], "bucket": ceil(round(value * BUCKETS, 9))}
         row = self._buckets.setdefault(tuple(key.values()), {**key, "weight": 0.0, "total": 0.0})
@@ -93,6 +105,11 @@ class Sums:
         for sums in (self._rollups, self._counts, self._spend):
             sums.write(connection)
         upsert(connection, tables.buckets, list(self._buckets.values()), add=("weight", "total"))
+        statuses = [
+            {"app": app, "metric": metric, "status": status, "count": count}
+            for (app, metric, status), count in self._statuses.items()
+        ]
+        upsert(connection, tables.statuses, statuses, add=("count",))
         apps = [{"app": app, **times} for app, times in self._apps.items()]
         upsert(connection, tables.apps, apps, low=("first_seen",), high=_APP_TIMES)
         versions = [

@@ -100,7 +100,10 @@ counts = Table("counts", metadata, *_period(), *_key(Name, "name"), *_required(B
 
 spend = Table("spend", metadata, *_period(), *_key(Name, "metric"), *_required(Double, *Usage.model_fields))
 
-# All scores ever stored, for the histograms. `bucket` is the upper bound in tenths.
+# All scores ever stored, with or without weight.
+statuses = Table("statuses", metadata, *_key(Name, "app", "metric", "status"), *_required(BigInteger, "count"))
+
+# All values that ever had weight, for the histograms. `bucket` is the upper bound in tenths.
 buckets = Table(
     "buckets",
     metadata,

@@ -1,8 +1,8 @@
 """Stores evaluations so that each score counts once, however often and in whatever order it comes."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
+from time import time as now
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
@@ -43,7 +43,7 @@ class _Writer:
         self.sums = Sums()
 
     def add(self, batch: Sequence[Evaluation]) -> list[set[str]]:
-        now = time.time()
+        stored_at = now()
         ids = [stored_name(evaluation.interaction.id) for evaluation in batch]
         stored = {row["id"]: dict(row) for row in self._connection.execute(_STORED, {"ids": ids}).mappings()}
         erased = are_erased(self._connection, [evaluation.interaction for evaluation in batch])
@@ -52,7 +52,9 @@ class _Writer:
         repeats = []
         for index, (id_, evaluation) in enumerate(zip(ids, batch, strict=True)):
             if not evaluation.backfilled:
-                self.sums.see_app(_app(evaluation), evaluation.time, evaluated_time=evaluation.time, stored_at=now)
+                self.sums.see_app(
+                    _app(evaluation), evaluation.time, evaluated_time=evaluation.time, stored_at=stored_at
+                )
             if erased[index]:
                 self._refuse(evaluation)
             elif id_ in stored or id_ in fresh:
@@ -145,7 +147,7 @@ class _Writer:
     def _remove(self, rivals: list[Row], held: list[Row]) -> None:
         for rival in rivals:
             self._connection.execute(delete(scores).where(*_same_metric(rival)))
-            self.sums.add_score(rival, sign=-1)
+            self.sums.remove_score(rival)
             held.remove(rival)
 
     def _add_evidence(self, number: int, added: list[tuple[str, Score]]) -> None:
@@ -178,10 +180,7 @@ class _Writer:
             "weight": weight,
             "shown": True,
         }
-        self.sums.add_score(admitted)
-        if weight and value is not None:
-            self.sums.add_to_histogram(admitted, row["trace_id"])
-            self.sums.see_app(row["app"], row["time"], scored_time=row["time"])
+        self.sums.add_score(admitted, row["trace_id"])
         if score.usage:
             self.sums.spend(row["app"], evaluation.scored_at, metric, score.usage)
         return admitted

@@ -126,6 +126,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("width", "start", "app", "metric", name="spend_pk"),
     )
     op.create_table(
+        "statuses",
+        *_required(sa.Text, "app", "metric", "status"),
+        *_required(sa.BigInteger, "count"),
+        sa.PrimaryKeyConstraint("app", "metric", "status", name="statuses_pk"),
+    )
+    op.create_table(
         "tallies",
         sa.Column("minute", sa.BigInteger(), autoincrement=False, nullable=False),
         *_required(sa.Text, "app", "source", "counts"),

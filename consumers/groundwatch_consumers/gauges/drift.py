@@ -1,0 +1,60 @@
+"""Baselines, detectors and open incidents, as the monitor last stored them."""
+
+from urllib.parse import quote
+
+from sqlalchemy import func, select
+
+from groundwatch.monitoring.records import Incident, Reading
+from groundwatch_consumers.gauges import names
+from groundwatch_consumers.gauges.scrape import OTHER, Scrape
+from groundwatch_consumers.store.columns import stored_name
+from groundwatch_consumers.store.incidents import list_incidents, readings_by_app
+from groundwatch_consumers.store.tables import webhooks
+
+
+def put_drift(scrape: Scrape, base_url: str) -> None:
+    for app, readings in readings_by_app(scrape.connection).items():
+        if app in scrape.labels:
+            for reading in readings:
+                _put_reading(scrape, scrape.labels[app], reading)
+    # One incident a label, so that `other` is bounded too: the oldest of those that page, if any does.
+    shown: dict[str, Incident] = {}
+    for incident in sorted(list_incidents(scrape.connection, status="open"), key=_urgency):
+        shown.setdefault(scrape.labels.get(stored_name(incident.app), OTHER), incident)
+    for label, incident in shown.items():
+        _put_incident(scrape, label, incident, base_url)
+    oldest = scrape.connection.scalar(select(func.min(webhooks.c.created_at)))
+    scrape.put(names.WEBHOOK_AGE, 0 if oldest is None else max(0, scrape.now - oldest))
+
+
+def _urgency(incident: Incident) -> tuple[bool, float, str]:
+    return incident.severity != "page", incident.detected_at, incident.id
+
+
+def _put_reading(scrape: Scrape, app: str, reading: Reading) -> None:
+    """`other` shows the worst of its apps, and no baseline."""
+    labels = (app, stored_name(reading.metric))
+    scrape.put(names.DRIFT_ACTIVE, reading.state == "drifting", *labels, merge=max)
+    scrape.put(names.DRIFT_ARMED, reading.state != "learning", *labels, merge=min)
+    scrape.put(names.DRIFT_LEARNED, min(1, reading.scores / max(1, reading.scores_to_arm)), *labels, merge=min)
+    if reading.seconds_to_detect is not None:
+        scrape.put(names.DRIFT_DETECTION, reading.seconds_to_detect, *labels, merge=max)
+    if reading.floor is not None:
+        scrape.put(names.FLOOR, reading.floor, *labels, merge=max)
+        scrape.put(names.BELOW_FLOOR, reading.below_floor, *labels, merge=max)
+    if reading.baseline is not None and app != OTHER:
+        scrape.put(names.BASELINE, reading.baseline, *labels, merge=max)
+        scrape.put(names.TOLERANCE, reading.tolerance, *labels, merge=max)
+
+
+def _put_incident(scrape: Scrape, app: str, incident: Incident, base_url: str) -> None:
+    diagnosis = incident.diagnosis
+    cause = diagnosis.cause if diagnosis else "unknown"
+    part = stored_name(f"{diagnosis.slice.dimension} {diagnosis.slice.value}") if diagnosis and diagnosis.slice else ""
+    url = f"{base_url}/incidents/{quote(incident.id, safe='')}"
+    scrape.put(names.INCIDENT_INFO, 1, app, incident.id, incident.severity, cause, part, url)
+    scrape.put(names.INCIDENT_BEGAN, incident.began_at, app, incident.id)
+    for shift in incident.shifts:
+        for level in ("baseline", "current"):
+            value = getattr(shift, level)
+            scrape.put(names.INCIDENT_LEVEL, value, app, incident.id, stored_name(shift.metric), level, merge=min)

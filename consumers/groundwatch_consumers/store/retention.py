@@ -1,0 +1,93 @@
+"""Drops text, and later scores, once they are older than the settings allow."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from threading import Event, Thread
+
+from sqlalchemy import Connection, Table, delete, select
+
+from groundwatch.errors import ServerUnavailable
+from groundwatch_consumers.store import tables
+from groundwatch_consumers.store.database import Store
+from groundwatch_consumers.store.deleting import BATCH, delete_evaluations
+from groundwatch_consumers.store.periods import DAY, HOUR, MINUTE, MINUTES_KEPT_FOR
+
+logger = logging.getLogger(__name__)
+
+_EVERY_SECONDS = 60
+
+
+@contextmanager
+def retaining(store: Store) -> Iterator[None]:
+    """Runs retention in the background. Any number of processes may do so."""
+    stop = Event()
+    thread = Thread(target=_keep_expiring, args=(store, stop), name="retention", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def expire(store: Store, now: float, stop: Event | None = None) -> None:
+    """Once `stop` is set, the rest is left for the next time."""
+    stop = stop or Event()
+    scores_before = now - store.options.score_days * DAY
+    text_before = now - store.options.text_days * DAY
+    _in_batches(store, tables.texts, text_before, _delete_texts, stop)
+    _in_batches(store, tables.evaluations, scores_before, delete_evaluations, stop)
+    with store.write() as connection:
+        _delete_sums(connection, now - MINUTES_KEPT_FOR, scores_before)
+        _delete_the_rest(connection, scores_before)
+
+
+def _keep_expiring(store: Store, stop: Event) -> None:
+    while not stop.is_set():
+        try:
+            expire(store, time.time(), stop)
+        except ServerUnavailable as error:
+            logger.warning("Retention will be tried again: %s", error)
+        stop.wait(_EVERY_SECONDS)
+
+
+def _in_batches(
+    store: Store, table: Table, before: float, remove: Callable[[Connection, Sequence[int]], None], stop: Event
+) -> None:
+    oldest = select(*table.primary_key).where(table.c.time < before).order_by(table.c.time).limit(BATCH)
+    while not stop.is_set():
+        with store.read() as connection:
+            if connection.scalar(oldest) is None:
+                return
+        began = time.monotonic()
+        with store.write(exclusive=True) as connection:
+            remove(connection, connection.scalars(oldest).all())
+        stop.wait(time.monotonic() - began)  # The monitors get at least half the time.
+
+
+def _delete_texts(connection: Connection, numbers: Sequence[int]) -> None:
+    connection.execute(delete(tables.texts).where(tables.texts.c.evaluation.in_(numbers)))
+
+
+def _delete_sums(connection: Connection, minutes_before: float, scores_before: float) -> None:
+    cutoffs = {MINUTE: max(minutes_before, scores_before), HOUR: scores_before, DAY: scores_before}
+    for table in (tables.counts, tables.spend):
+        for width, before in cutoffs.items():
+            connection.execute(delete(table).where(table.c.width == width, table.c.start <= int(before) - width))
+    # Other rollups go with their last score.
+    rollups = tables.rollups
+    connection.execute(delete(rollups).where(rollups.c.width == MINUTE, rollups.c.start < int(minutes_before)))
+    connection.execute(delete(tables.tallies).where(tables.tallies.c.minute < int(minutes_before // MINUTE)))
+
+
+def _delete_the_rest(connection: Connection, before: float) -> None:
+    connection.execute(delete(tables.skips).where(tables.skips.c.time < before))
+    connection.execute(delete(tables.versions).where(tables.versions.c.last_seen < before))
+    connection.execute(delete(tables.incidents).where(tables.incidents.c.ended_at < before))
+    in_incident = select(tables.incidents.c.app)
+    forgotten = select(tables.apps.c.app).where(tables.apps.c.last_seen < before - MINUTE)
+    forgotten = forgotten.where(tables.apps.c.app.not_in(in_incident))
+    for table in (tables.readings, tables.detectors, tables.statuses, tables.buckets, tables.apps):
+        connection.execute(delete(table).where(table.c.app.in_(forgotten)))

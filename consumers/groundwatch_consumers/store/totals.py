@@ -1,0 +1,108 @@
+"""Exact sums over the scores of any range of time, at a cost that does not grow with the store."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from math import sqrt
+from operator import add
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, case, func, select
+
+from groundwatch_consumers.store.periods import cover
+from groundwatch_consumers.store.tables import evaluations, rollups, scores
+
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The columns of `rollups`. The mean, its bounds and the pass rate need `scored` above 0."""
+
+    scored: float = 0
+    not_applicable: float = 0
+    failed: float = 0
+    weight: float = 0
+    weight_squared: float = 0
+    total: float = 0
+    total_squared: float = 0
+    passed: float = 0
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*map(add, vars(self).values(), vars(other).values()))
+
+    @property
+    def mean(self) -> float:
+        return _clamp(self.total / self.weight)
+
+    @property
+    def pass_rate(self) -> float:
+        return _clamp(self.passed / self.weight)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Of the mean, at 95%.
+
+        Unequal weights count as fewer scores. As in the Agresti-Coull interval, about two scores of 0 and two of 1
+        are added, so that a few equal scores do not look certain.
+        """
+        count = self.weight**2 / max(self.weight_squared, self.weight)
+        padded, ones = count + _Z**2, _Z**2 / 2
+        centre = (count * self.mean + ones) / padded
+        variance = (count * self.total_squared / self.weight + ones) / padded - centre**2
+        margin = _Z * sqrt(max(variance, 0) / padded)
+        return _clamp(min(self.mean, centre - margin)), _clamp(max(self.mean, centre + margin))
+
+
+class Series(NamedTuple):
+    app: str
+    metric: str
+    version: str
+
+
+def score_totals(connection: Connection, apps: Collection[str], since: float, until: float) -> dict[Series, Totals]:
+    """From `since` up to but without `until`: whole periods from the rollups, and the edges from single scores."""
+    totals: dict[Series, Totals] = defaultdict(Totals)
+    for span in cover(since, until):
+        query = _from_rollups() if span.width else _from_scores()
+        for app, metric, version, *sums in connection.execute(query, {"apps": list(apps), **span._asdict()}):
+            totals[Series(app, metric, version)] += Totals(*map(float, sums))
+    return dict(totals)
+
+
+@cache
+def _from_rollups() -> Executable:
+    c = rollups.c
+    return (
+        select(*c[Series._fields], *(func.sum(c[name]) for name in vars(Totals())))
+        .where(c.width == bindparam("width"), *_within(c.app, c.start))
+        .group_by(*c[Series._fields])
+    )
+
+
+@cache
+def _from_scores() -> Executable:
+    c = scores.c
+    terms = [
+        *(case((c.status == status, 1), else_=0) for status in ("scored", "not_applicable", "failed")),
+        *(
+            case((c.value.is_not(None), term), else_=0.0)
+            for term in (c.weight, c.weight * c.weight, c.weight * c.value, c.weight * c.value * c.value)
+        ),
+        case((c.passed, c.weight), else_=0.0),
+    ]
+    return (
+        select(*c[Series._fields], *map(func.sum, terms))
+        .join_from(evaluations, scores)
+        .where(c.weight > 0, *_within(evaluations.c.app, evaluations.c.time))
+        .group_by(*c[Series._fields])
+    )
+
+
+def _within(app: ColumnElement[Any], time: ColumnElement[Any]) -> list[ColumnElement[bool]]:
+    return [app.in_(bindparam("apps", expanding=True)), time >= bindparam("since"), time < bindparam("until")]
+
+
+def _clamp(fraction: float) -> float:
+    return min(1.0, max(0.0, fraction))

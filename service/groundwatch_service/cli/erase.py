@@ -1,0 +1,47 @@
+"""`groundwatch erase`"""
+
+import json
+from typing import Annotated
+
+from typer import Option
+
+from groundwatch.errors import InputError
+from groundwatch_service.cli import flags
+
+
+def command(
+    trace_id: Annotated[list[str] | None, Option(help="A trace to erase. May be repeated, like the next two.")] = None,
+    session_id: Annotated[list[str] | None, Option(help="A session to erase.")] = None,
+    user_id: Annotated[list[str] | None, Option(help="A user to erase.")] = None,
+    config: flags.Config = None,
+    data: flags.Data = None,
+    database: flags.Database = None,
+    redis: flags.Redis = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Erase traces, sessions or users from the store and the shared cache. Nothing with their id is stored again."""
+    from groundwatch.judges.cache.erasure import forget
+
+    from groundwatch_consumers.store.database import open_store
+    from groundwatch_consumers.store.erasure import erase
+    from groundwatch_consumers.store.tombstones import IdKind
+    from groundwatch_service.settings.loading import load_settings
+
+    given: dict[IdKind, list[str]] = {
+        "trace_id": [id_.strip().lower() for id_ in trace_id or ()],
+        "session_id": session_id or [],
+        "user_id": user_id or [],
+    }
+    wanted = [(kind, id_) for kind, ids in given.items() for id_ in ids]
+    if not wanted or not all(id_.strip() for _, id_ in wanted):
+        raise InputError("Say what to erase: --trace-id, --session-id or --user-id, each with an id.")
+    settings = load_settings(config, data=data, database=database, redis=redis)
+    with open_store(settings.store, settings.data, create=False) as store:
+        counts = [erase(store, kind, id_) for kind, id_ in wanted]
+    # The store comes first, so that a Redis outage leaves no text there. The command can then be run again.
+    for (kind, id_), count in zip(wanted, counts, strict=True):
+        cached = forget(settings.redis_url, kind, id_) if settings.redis_url else 0
+        if as_json:
+            print(json.dumps({kind: id_, "evaluations": count, "cache_entries": cached}))
+        else:
+            print(f"Erased {kind.removesuffix('_id')} {id_!r}. Evaluations: {count}. Cache entries: {cached}.")
