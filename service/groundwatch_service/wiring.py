@@ -4,7 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import wait
 from contextlib import AbstractAsyncContextManager, ExitStack, closing, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
@@ -149,7 +149,8 @@ class Service:
         from groundwatch_consumers.store.retention import retaining
 
         settings = self._settings
-        stage = Monitor(self._store, self._topics, settings.monitor, settings.drift, self._catalog, settings.base_url)
+        log_identity = partial(self._topics.identity, "evaluations")
+        stage = Monitor(self._store, settings.monitor, settings.drift, self._catalog, settings.base_url, log_identity)
         run_loop = RunLoop(stage, self._topics, self._health)
         self._stack.enter_context(retaining(self._store))
         self._stack.enter_context(notifying(self._store, settings.monitor))

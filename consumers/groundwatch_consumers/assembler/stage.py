@@ -5,10 +5,11 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
+from groundwatch.traces.extraction import Extractor
+
 from groundwatch.errors import InputError
 from groundwatch.redaction import Redactor
 from groundwatch.sampling import Sampler, SamplingOptions
-from groundwatch.traces.extraction import Extractor
 from groundwatch.traces.options import ExtractionOptions
 from groundwatch.traces.otlp import LogEvent, Span, decode_logs, decode_spans
 from groundwatch_consumers.assembler.clock import PartitionClock

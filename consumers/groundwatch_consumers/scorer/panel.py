@@ -41,6 +41,9 @@ class Panel:
         self._by_app = {app: self._judges[distinct.index(options)] for app, options in by_app.items()}
         self._complained_at = -math.inf
 
+    def judge_for(self, app: str) -> Judge:
+        return self._by_app.get(app, self._judges[0])
+
     async def start(self) -> None:
         """Raises for a wrong key, model or setting. A provider that is merely down is waited for later."""
         for judge in self._judges:
@@ -58,7 +61,7 @@ class Panel:
     async def evaluate(self, task: Task, on_outage: OutageListener, *, backfill: bool = False) -> Evaluation:
         """Waits for as long as the judge is unavailable, unless `on_outage` raises."""
         interaction = task.interaction
-        judge = self._by_app.get(interaction.app, self._judges[0])
+        judge = self.judge_for(interaction.app)
 
         async def wait_out(outage: JudgeUnavailable) -> None:
             on_outage(interaction.app, outage)

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from typing import cast
 
 from groundwatch.errors import JudgeUnavailable
-from groundwatch.records import Evaluation, Evidence
+from groundwatch.records import Evaluation
 from groundwatch_consumers.output import Output
 from groundwatch_consumers.scorer.options import ScorerOptions
 from groundwatch_consumers.scorer.panel import Panel
 from groundwatch_consumers.scorer.shedding import Shedder
 from groundwatch_consumers.tallies import Tallies
 from groundwatch_consumers.topics.formats import Counted, Task, decode_task, encode_evaluation
-from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Checkpoint, Entry, Message, Topic, Topics
+from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topics
 
 _LEAST_IN_FLIGHT = 32
 _SLOW_SECONDS = 15.0
@@ -132,7 +132,7 @@ class _Worker:
         # In input order: in an outage, the zeros that need no call would otherwise overtake the rest.
         messages = []
         while self._jobs and (result := self._jobs[0].result) and result.done():
-            messages.append(fit_in_record(result.result()))
+            messages.append(encode_evaluation(result.result()))
             self._jobs.popleft()
         offset = self._jobs[0].offset if self._jobs else self._next_offset
         if offset is not None and offset != self._published_to:
@@ -149,15 +149,3 @@ class _Worker:
         for job in self._jobs:
             if job.result:
                 job.result.cancel()
-
-
-def fit_in_record(evaluation: Evaluation) -> Message:
-    """The evaluation as a message; without its evidence if the broker would refuse it otherwise."""
-    message = encode_evaluation(evaluation)
-    if len(message.value) <= MAX_MESSAGE_BYTES:
-        return message
-    scores = {
-        name: score.model_copy(update={"evidence": Evidence(), "reason": "The evidence was too large to keep."})
-        for name, score in evaluation.scores.items()
-    }
-    return encode_evaluation(evaluation.model_copy(update={"scores": scores}))

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from groundwatch.errors import InputError
-from groundwatch.records import Evaluation, Interaction, Record, Sample, Skip
-from groundwatch_consumers.topics.protocol import Entry, Message
+from groundwatch.records import Evaluation, Evidence, Interaction, Record, Sample, Skip
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Entry, Message
 
 VERSION = 1
 
@@ -98,11 +98,17 @@ def encode_task(task: Task) -> Message:
 
 
 def encode_evaluation(evaluation: Evaluation) -> Message:
-    return Message("evaluations", evaluation.interaction.app.encode(), _encode(Result(evaluation=evaluation)))
+    """Without its evidence, if a broker would refuse it otherwise."""
+    value = _encode(Result(evaluation=evaluation))
+    if len(value) > MAX_MESSAGE_BYTES:
+        stripped = {"evidence": Evidence(), "reason": "The evidence was too large to keep."}
+        scores = {name: score.model_copy(update=stripped) for name, score in evaluation.scores.items()}
+        value = _encode(Result(evaluation=evaluation.model_copy(update={"scores": scores})))
+    return Message("evaluations", _app_key(evaluation.interaction.app), value)
 
 
 def encode_tally(tally: Tally) -> Message:
-    return Message("evaluations", tally.app.encode(), _encode(tally))
+    return Message("evaluations", _app_key(tally.app), _encode(tally))
 
 
 def decode_task(value: bytes) -> Task:
@@ -119,6 +125,10 @@ def dead_letter(entry: Entry, cause: str) -> Message:
     origin = f"{entry.message.topic}/{entry.partition}/{entry.offset}"
     headers = {ORIGIN_HEADER: origin.encode(), CAUSE_HEADER: cause[:300].encode(errors="replace")}
     return Message("dead_letters", entry.message.key, entry.message.value, {**entry.message.headers, **headers})
+
+
+def _app_key(app: str) -> bytes:
+    return app.encode()[:1000]
 
 
 def _encode(record: Record) -> bytes:
