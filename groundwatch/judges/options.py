@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from groundwatch.judges.cache.options import CacheOptions
 from groundwatch.judges.llm.options import LlmOptions
 from groundwatch.judges.local.options import LocalOptions
 from groundwatch.limiter.options import LimitOptions
@@ -16,3 +17,4 @@ class JudgeOptions(Options):
     local: LocalOptions = LocalOptions()
     openai: LlmOptions = LlmOptions()
     limits: LimitOptions = LimitOptions()
+    cache: CacheOptions = CacheOptions()

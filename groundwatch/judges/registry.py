@@ -1,11 +1,32 @@
 """Builds the judge that the settings name. Imports are late, since either judge is heavy."""
 
+from groundwatch.judges.cache.judge import CachedJudge
+from groundwatch.judges.cache.memory import MemoryShelf
+from groundwatch.judges.llm.endpoint import Endpoint
 from groundwatch.judges.options import JudgeOptions
 from groundwatch.judges.protocol import Judge
 
 
 def build_judge(options: JudgeOptions, redis_url: str | None = None) -> Judge:
     """Cheap: nothing is loaded or called before the judge's `start`."""
+    judge = _uncached_judge(options, redis_url)
+    if not options.cache.enabled:
+        return judge
+    if not (redis_url and options.cache.shared):
+        return CachedJudge(judge, MemoryShelf(options.cache))
+
+    from groundwatch.judges.cache.shared import SharedShelf
+
+    scope = options.local.model_dump_json() if options.kind == "local" else Endpoint.of(options.openai).url
+    return CachedJudge(judge, SharedShelf(options.cache, redis_url), scope)
+
+
+def text_hosts(options: JudgeOptions) -> list[str]:
+    """The hosts to which this judge sends trace text."""
+    return [] if options.kind == "local" else [Endpoint.of(options.openai).host]
+
+
+def _uncached_judge(options: JudgeOptions, redis_url: str | None) -> Judge:
     if options.kind == "local":
         from groundwatch.judges.local.judge import LocalJudge
 

@@ -1,0 +1,1 @@
+"""Identical work is judged once."""

@@ -1,0 +1,143 @@
+"""Asks the chat model one question, and gets a usable reply or says why not."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from groundwatch.errors import UnusableVerdict
+from groundwatch.judges.llm.dialect import Dialect
+from groundwatch.judges.llm.faults import Fault, PromptTooLong, ReplyCutOff
+from groundwatch.judges.llm.options import DEFAULT_MODEL
+from groundwatch.judges.llm.prompts import PROBE, Prompt
+from groundwatch.judges.llm.replies import Unreadable, final_object, reply_text
+from groundwatch.judges.llm.route import Call, Route
+from groundwatch.judges.llm.transport import CHAT, Json, Transport
+from groundwatch.judges.options import JudgeOptions
+from groundwatch.judges.protocol import Meter
+
+T = TypeVar("T")
+
+THINKING_TOKENS = 4_000
+"""Added to the cap of a model that reasons before it replies."""
+KEPT_REPLY_CHARACTERS = 4_000
+MOST_PARTS = 100
+TOO_MANY_PARTS = f"The input would take over {MOST_PARTS} calls. Raise openai.context_window or openai.context_share."
+
+
+class Chat:
+    def __init__(self, transport: Transport, options: JudgeOptions, redis_url: str | None) -> None:
+        self.options = options.openai
+        self.dialect = Dialect(self.options.response_format, self.options.reply_cap, self.options.temperature)
+        self.route = Route(transport, CHAT, options.model or DEFAULT_MODEL, self._probe, options, redis_url)
+        self._thinks = False
+        self._reply_scale: dict[str, float] = {}
+
+    async def ask(self, prompt: Prompt, read: Callable[[Json], T], meter: Meter) -> T:
+        try:
+            return _read(await self._reply(prompt, meter), prompt, read)
+        except Unreadable as flaw:
+            prompt = prompt.again(str(flaw))
+        text = await self._reply(prompt, meter)
+        try:
+            return _read(text, prompt, read)
+        except Unreadable as flaw:
+            message = f"The judge's reply could not be used, twice: {flaw}."
+            raise UnusableVerdict(message, reply=text[:KEPT_REPLY_CHARACTERS] or None) from None
+
+    async def _reply(self, prompt: Prompt, meter: Meter) -> str:
+        cap = 2 * prompt.reply_tokens + 200 + THINKING_TOKENS * self._thinks
+        for raised_cap in (cap, 3 * cap + THINKING_TOKENS * (not self._thinks)):
+            call = self._call(prompt, raised_cap)
+            reply = await self.route.send(call, meter)
+            if _was_cut_silently(reply, prompt):
+                raise PromptTooLong("The server cuts prompts short. Set openai.context_window to what it runs with.")
+            text, finish_reason, thought = reply_text(reply)
+            self._thinks |= thought
+            if finish_reason == "content_filter":
+                raise UnusableVerdict("The provider's content filter withheld the reply.")
+            if finish_reason not in ("length", "max_tokens"):
+                self._learn_size(prompt, reply)
+                return text
+            if call.dialect.reply_cap == "none":
+                break
+        raise ReplyCutOff("The judge's reply was cut off at its length limit.", reply=text[:KEPT_REPLY_CHARACTERS])
+
+    def _call(self, prompt: Prompt, cap: int) -> "_ChatCall":
+        expected = round(prompt.reply_tokens * self._reply_scale.get(prompt.name, 1))
+        return _ChatCall(chat=self, prompt=prompt, cap=cap, prompt_tokens=prompt.tokens, reply_tokens=expected)
+
+    def _probe(self) -> Call:
+        return self._call(PROBE, 64)
+
+    def _learn_size(self, prompt: Prompt, reply: Json) -> None:
+        """Follow the length of this model's replies, so that the limiter reserves about what they take."""
+        if (tokens := _usage(reply, "completion_tokens")) > 0:
+            scale = self._reply_scale.get(prompt.name, 1)
+            self._reply_scale[prompt.name] = scale + (min(50, tokens / prompt.reply_tokens) - scale) / 5
+
+
+@dataclass
+class Hearing:
+    """The calls for one metric of one interaction."""
+
+    chat: Chat
+    meter: Meter
+    parts: int = 0
+
+    async def ask(self, prompt: Prompt, read: Callable[[Json], T]) -> T:
+        """Raises `TooLong` if the work must be split."""
+        if prompt.tokens > self.chat.options.prompt_budget:
+            raise PromptTooLong("The input cannot be split to fit openai.context_window × openai.context_share.")
+        self.parts += 1
+        if self.parts > MOST_PARTS:
+            raise UnusableVerdict(TOO_MANY_PARTS)
+        return await self.chat.ask(prompt, read, self.meter)
+
+
+@dataclass(kw_only=True)
+class _ChatCall(Call):
+    """A step down is remembered only once it has worked, since an error may name a parameter by chance."""
+
+    chat: Chat
+    prompt: Prompt
+    cap: int
+    trial: Dialect | None = None
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.trial or self.chat.dialect
+
+    def body(self) -> Json:
+        prompt, self._sent = self.prompt, self.dialect
+        request = self._sent.request(prompt.instructions, prompt.data, prompt.name, prompt.schema, self.cap)
+        return request | self.chat.options.extra_body
+
+    def adapt(self, fault: Fault) -> bool:
+        lower = self._sent.after(fault)
+        self.trial = lower or self.trial
+        return lower is not None
+
+    def accepted(self, reply: Json) -> None:
+        self.chat.dialect = self.dialect
+
+
+def _read(text: str, prompt: Prompt, read: Callable[[Json], T]) -> T:
+    try:
+        return read(final_object(text, prompt.data))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Unreadable(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _usage(reply: Json, name: str) -> int:
+    usage: Any = reply.get("usage")
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if isinstance(count, int) and count < 10**9 else 0
+
+
+def _was_cut_silently(reply: Json, prompt: Prompt) -> bool:
+    """Ollama drops what does not fit, and then reports a prompt of just its window's size."""
+    counted = _usage(reply, "prompt_tokens")
+    return 2_000 < counted < 0.7 * len(prompt.data) / 4 and min(counted % 2048, -counted % 2048) <= 8

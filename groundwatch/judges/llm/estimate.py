@@ -1,0 +1,94 @@
+"""What scoring would take, worked out from the real prompts with no call made."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from groundwatch.judges.llm import prompts
+from groundwatch.judges.llm.options import DEFAULT_API_EMBEDDING, DEFAULT_MODEL, LlmOptions
+from groundwatch.judges.llm.prompts import Prompt
+from groundwatch.judges.llm.rulings import fields_of
+from groundwatch.judges.llm.similarity import embeddings_source
+from groundwatch.judges.llm.splitting import count_tokens, passages_of, size_of
+from groundwatch.judges.options import JudgeOptions
+from groundwatch.limiter.ledger import DAY
+from groundwatch.records import Interaction, Record
+
+Rubrics = Mapping[str, tuple[str, Sequence[str]]]
+
+
+class Estimate(Record):
+    """Without retries or the cache, and at four bytes a token."""
+
+    calls: int = 0
+    embedding_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = 0.0
+    """None if the model has no price."""
+    seconds: float | None = None
+    """What the limits make it take; None if no rate is set."""
+
+
+def estimate(
+    options: JudgeOptions,
+    interactions: Iterable[Interaction],
+    metrics_of: Callable[[Interaction], Iterable[str]],
+    rubrics: Rubrics | None = None,
+) -> Estimate:
+    """`rubrics` gives the rubric and the fields of each of the user's metrics."""
+    if options.kind == "local":
+        return Estimate()
+    llm, limits = options.openai, options.limits
+    calls = prompt_tokens = completion_tokens = 0
+    embedded: list[int] = []
+    for interaction in interactions:
+        names = set(metrics_of(interaction))
+        for prompt in _prompts(interaction, names, rubrics or {}, llm):
+            overhead = prompt.tokens - count_tokens(prompt.data)
+            parts = max(1, math.ceil(count_tokens(prompt.data) / max(100, llm.prompt_budget - overhead)))
+            calls += parts
+            prompt_tokens += prompt.tokens + (parts - 1) * overhead
+            completion_tokens += prompt.reply_tokens
+        if embeddings_source(llm) == "api" and not llm.cross_encoder:
+            embedded += _embedded_tokens(interaction, names, llm)
+
+    price = llm.prices.get(options.model or DEFAULT_MODEL)
+    embedding_price = llm.prices.get(llm.embedding_model or DEFAULT_API_EMBEDDING)
+    embedding_cost = embedding_price.of(sum(embedded), 0) if embedding_price else 0
+    cost = price.of(prompt_tokens, completion_tokens) + embedding_cost if price else None
+    tokens = prompt_tokens + completion_tokens
+    waits = [60 * used / limit for used, limit in ((calls, limits.rpm), (tokens, limits.tpm)) if limit]
+    daily = ((calls, limits.rpd), (tokens, limits.tpd), (cost or 0, limits.daily_spend))
+    waits += [DAY * (used // limit) for used, limit in daily if limit and used > limit]
+    return Estimate(
+        calls=calls,
+        embedding_calls=len(embedded),
+        prompt_tokens=prompt_tokens,
+        completion_tokens=completion_tokens,
+        cost=cost,
+        seconds=max(waits, default=None),
+    )
+
+
+def _prompts(interaction: Interaction, names: set[str], rubrics: Rubrics, llm: LlmOptions) -> Iterator[Prompt]:
+    query, answer = interaction.query, interaction.answer
+    passages = [] if interaction.context_gap else passages_of(interaction.chunks)
+    if names & {"faithfulness", "grounded"} and passages and answer.strip():
+        yield prompts.claims(query, answer, passages)
+    if "context_recall" in names and passages and interaction.reference:
+        yield prompts.claims(query, interaction.reference, passages)
+    if "answer_relevance" in names and query.strip() and answer.strip():
+        yield prompts.questions(answer, llm.questions)
+    if "context_precision" in names and passages and query.strip() and not interaction.boundaries_guessed:
+        yield prompts.chunks(query, passages)
+    for name in names & rubrics.keys():
+        rubric, fields = rubrics[name]
+        yield prompts.rubric(rubric, fields_of(interaction, fields))
+
+
+def _embedded_tokens(interaction: Interaction, names: set[str], llm: LlmOptions) -> Iterator[int]:
+    query_tokens = count_tokens(interaction.query)
+    if "answer_relevance" in names and query_tokens and interaction.answer.strip():
+        yield query_tokens + 25 * llm.questions
+    if "context_relevance" in names and query_tokens and (passages := passages_of(interaction.chunks)):
+        yield query_tokens + size_of(passages)

@@ -1,0 +1,202 @@
+"""Calls to one model: every attempt goes through the limiter, and is retried for as long as that can help."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from groundwatch.errors import JudgeUnavailable, SettingsError, UnusableVerdict
+from groundwatch.judges.llm.faults import Fault, Kind, PromptTooLong
+from groundwatch.judges.llm.health import DOUBT_AT, Health
+from groundwatch.judges.llm.options import Price
+from groundwatch.judges.llm.transport import Json, Transport
+from groundwatch.judges.options import JudgeOptions
+from groundwatch.judges.protocol import Meter
+from groundwatch.limiter.headers import retry_after
+from groundwatch.limiter.ledger import Amount
+from groundwatch.limiter.limiter import Limiter, open_ledger
+from groundwatch.records import Usage
+
+STRIKES = 9
+"""A call is given up at this weight of failures. That is past `DOUBT_AT`, so the provider was seen to be up."""
+WEIGHTS: dict[Kind, int] = {"server": 1, "timeout": 3, "refused": DOUBT_AT, "no_credit": DOUBT_AT}
+RATE_LIMITS_AMID_SUCCESSES = 30
+STORM_SECONDS = 90
+"""Nothing but 429s for this long is an outage."""
+PROBE_TRIES = 6
+BACKOFF_SECONDS = 0.15
+
+
+@dataclass(kw_only=True)
+class Call:
+    """One request, and what it is expected to take."""
+
+    fields: Json = field(default_factory=dict)
+    prompt_tokens: int
+    reply_tokens: int = 0
+
+    def body(self) -> Json:
+        return self.fields
+
+    def adapt(self, fault: Fault) -> bool:
+        """Change the request if the fault says how."""
+        return False
+
+    def accepted(self, reply: Json) -> None:
+        pass
+
+
+class Route:
+    def __init__(
+        self,
+        transport: Transport,
+        path: str,
+        model: str,
+        probe: Callable[[], Call],
+        options: JudgeOptions,
+        redis_url: str | None,
+    ) -> None:
+        if options.limits.daily_spend and model not in options.openai.prices:
+            raise SettingsError(f"limits.daily_spend needs the price of {model!r} in openai.prices.")
+        self.model = self.named_model = model
+        """`named_model` is the provider's own name for it, from the latest reply."""
+        self._transport, self._path, self._new_probe = transport, path, probe
+        self._price = options.openai.prices.get(model, Price(input=0))
+        self._limiter = Limiter(options.limits, open_ledger(transport.endpoint.url, model, options.limits, redis_url))
+        self._health = Health()
+        self._health.note_failure()  # Nothing is known before the first probe.
+        self._rate_limited_since: float | None = None
+
+    async def confirm(self, meter: Meter) -> None:
+        """Raises `JudgeUnavailable` unless the model is believed to answer."""
+        await self._health.confirm(lambda: self._probe(meter))
+
+    async def close(self) -> None:
+        await self._limiter.close()
+
+    async def send(self, call: Call, meter: Meter) -> Json:
+        strikes = rate_limits = 0
+        retry = False
+        while True:
+            await self.confirm(meter)
+            successes = self._health.successes
+            try:
+                if reply := await self._attempt(call, meter, retry=retry):
+                    return reply
+            except Fault as fault:
+                if fault.kind == "too_long":
+                    raise PromptTooLong("The provider finds the prompt too long.", reply=fault.message) from None
+                if fault.kind == "rate_limit":
+                    rate_limits += self._health.successes > successes
+                elif not call.adapt(fault):
+                    strikes += WEIGHTS[fault.kind]
+                    self._health.note_failure(WEIGHTS[fault.kind])
+                    await _back_off(strikes if fault.kind == "server" else 0)
+                if strikes >= STRIKES or rate_limits >= RATE_LIMITS_AMID_SUCCESSES:
+                    await self.confirm(meter)
+                    message = f"The provider answers other calls, but for this one gave {fault.summary} each time."
+                    raise UnusableVerdict(message, reply=fault.body[:2000] or None) from None
+            retry = True
+
+    async def _probe(self, meter: Meter) -> None:
+        """A tiny call that holds no trace text."""
+        call, tries, patience = self._new_probe(), 0, 1 if self._health.is_down else PROBE_TRIES
+        while True:
+            try:
+                await self._attempt(call, meter, retry=True, probing=True)
+                return
+            except Fault as fault:
+                if fault.kind == "rate_limit" and not self._in_storm():
+                    continue
+                if call.adapt(fault):
+                    continue
+                tries += 1
+                if fault.kind != "server" or tries >= patience:
+                    raise self._outage(fault) from fault
+                await _back_off(tries)
+
+    async def _attempt(self, call: Call, meter: Meter, *, retry: bool, probing: bool = False) -> Json | None:
+        """None if the provider fell into doubt while the call waited for its permit."""
+        estimate, used = self._amount(call.prompt_tokens, call.reply_tokens), Amount()
+        queued_at = time.monotonic()
+        # Live calls wait for a probe's outcome, so it never goes behind them.
+        await self._limiter.acquire(estimate, meter.app, background=meter.background and not probing, retry=retry)
+        usage: dict[str, Any] = {"waited_seconds": time.monotonic() - queued_at}
+        try:
+            if self._health.in_doubt and not probing:
+                return None
+            used, usage["calls"] = estimate, 1
+            reply, headers = await self._transport.post(self._path, {**call.body(), "model": self.model})
+        except Fault as fault:
+            usage["rate_limited"] = int(fault.kind == "rate_limit")
+            # A call that timed out may have run to its end, and be billed.
+            used = estimate if fault.timed_out else estimate._replace(spend=0)
+            self._slow_down(fault)
+            raise
+        else:
+            prompt_tokens, completion_tokens = _tokens_used(reply, call)
+            used = self._amount(prompt_tokens, completion_tokens)
+            usage.update(prompt_tokens=prompt_tokens, completion_tokens=completion_tokens)
+            self._limiter.learn(headers)
+            self._note_success(reply)
+            call.accepted(reply)
+            return reply
+        finally:
+            self._limiter.release(estimate, used)
+            meter.usage += Usage(**usage, cost=used.spend)
+
+    def _note_success(self, reply: Json) -> None:
+        self._limiter.widen()
+        self._health.note_success()
+        self._rate_limited_since = None
+        if isinstance(name := reply.get("model"), str) and name.strip() and name.isprintable():
+            self.named_model = name[-120:]
+
+    def _slow_down(self, fault: Fault) -> None:
+        self._limiter.learn(fault.headers)
+        advised = retry_after(fault.headers)
+        if fault.kind in ("rate_limit", "timeout") or fault.status in (503, 529):
+            self._limiter.narrow()
+        if fault.kind == "rate_limit":
+            self._rate_limited_since = self._rate_limited_since or time.monotonic()
+            self._limiter.pause(advised or min(20, 0.5 + (time.monotonic() - self._rate_limited_since) / 2))
+            if self._in_storm():
+                self._health.note_failure()
+        elif advised and fault.kind == "server":
+            self._limiter.pause(advised)
+
+    def _in_storm(self) -> bool:
+        return self._rate_limited_since is not None and time.monotonic() - self._rate_limited_since > STORM_SECONDS
+
+    def _amount(self, prompt_tokens: int, completion_tokens: int) -> Amount:
+        return Amount(1, prompt_tokens + completion_tokens, self._price.of(prompt_tokens, completion_tokens))
+
+    def _outage(self, fault: Fault) -> JudgeUnavailable:
+        endpoint = self._transport.endpoint
+        said = " ".join(f"{fault.summary}. {fault.message[:300]}".split())
+        if fault.kind == "no_credit":
+            return JudgeUnavailable(f"The account at {endpoint.host} is out of credit: {said}", cause="out_of_credit")
+        if fault.kind not in ("refused", "too_long"):
+            return JudgeUnavailable(f"{self.model} at {endpoint.host} is unavailable: {said}")
+        if fault.status not in (401, 403):
+            advice = f"Check the model's name, {self.model!r}, and the base URL, which usually ends in /v1."
+        elif endpoint.key or endpoint.owns_environment:
+            advice = "Check the API key (OPENAI_API_KEY, or openai.api_key) and that it may use this model."
+        else:
+            advice = "No key was sent, since OPENAI_API_KEY is another provider's. Set openai.api_key_env."
+        return JudgeUnavailable(f"The judge at {endpoint.host} refuses: {said} {advice}", cause="rejected")
+
+
+async def _back_off(failures: int) -> None:
+    await asyncio.sleep(min(2.4, BACKOFF_SECONDS * 2 ** (failures - 1)) * random.uniform(0.7, 1))
+
+
+def _tokens_used(reply: Json, call: Call) -> tuple[int, int]:
+    """The estimate stands in for what the provider does not report."""
+    usage = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
+    prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    if not isinstance(prompt, int) or not 0 < prompt < 10**9:
+        return call.prompt_tokens, call.reply_tokens
+    return prompt, completion if isinstance(completion, int) and 0 <= completion < 10**9 else call.reply_tokens

@@ -1,0 +1,112 @@
+"""How close texts are in meaning to a query: by local models, or by the provider's embeddings."""
+
+import asyncio
+import logging
+import math
+from array import array
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Literal
+
+from groundwatch.errors import JudgeUnavailable, NotApplicable
+from groundwatch.judges.llm.embeddings import ApiEmbeddings, Vector
+from groundwatch.judges.llm.faults import Fault
+from groundwatch.judges.llm.fences import well_formed
+from groundwatch.judges.llm.options import DEFAULT_API_EMBEDDING, DEFAULT_LOCAL_EMBEDDING, LlmOptions
+from groundwatch.judges.llm.transport import Transport
+from groundwatch.judges.local.models import CrossEncoder, Embedder, is_installed, prepare
+from groundwatch.judges.options import JudgeOptions
+from groundwatch.judges.protocol import Meter
+
+REMEMBERED_QUERIES = 1_024
+NO_EMBEDDINGS = "There are no embeddings. Install the `local` extra, or set openai.embedding_model to the provider's."
+
+log = logging.getLogger(__name__)
+
+
+def embeddings_source(options: LlmOptions) -> Literal["local", "api", "none"]:
+    if options.embeddings == "auto":
+        return "local" if is_installed() else "api"
+    return options.embeddings
+
+
+def cosine(first: Vector, second: Vector) -> float:
+    """Clipped to 0..1. Written with distances, which `math` computes in C."""
+    a, b = math.hypot(*first), math.hypot(*second)
+    return min(1.0, max(0.0, (a * a + b * b - math.dist(first, second) ** 2) / (2 * a * b))) if a and b else 0.0
+
+
+class Similarity:
+    def __init__(self, transport: Transport, options: JudgeOptions, redis_url: str | None) -> None:
+        self._options = llm = options.openai
+        source = embeddings_source(llm)
+        self._local_name = llm.embedding_model or DEFAULT_LOCAL_EMBEDDING
+        self._embedder = Embedder(self._local_name) if source == "local" else None
+        self._cross_encoder = CrossEncoder(llm.cross_encoder) if llm.cross_encoder else None
+        self._api = None
+        if source == "api":
+            self._api = ApiEmbeddings(llm.embedding_model or DEFAULT_API_EMBEDDING, transport, options, redis_url)
+        self._query_vectors: OrderedDict[int, Vector] = OrderedDict()
+
+    @property
+    def available(self) -> bool:
+        return bool(self._embedder or self._api or self._cross_encoder)
+
+    @property
+    def models(self) -> list[str]:
+        embedding = self._api.name if self._api else self._embedder and self._local_name
+        return [name for name in (embedding, self._options.cross_encoder) if name]
+
+    async def load(self) -> None:
+        if models := [model for model in (self._embedder, self._cross_encoder) if model]:
+            await asyncio.to_thread(prepare, *models)
+
+    async def find_route(self, meter: Meter) -> None:
+        """Do without the provider's embeddings if it has none and nobody asked for them."""
+        try:
+            await self.confirm(meter)
+        except JudgeUnavailable as outage:
+            fault = outage.__cause__
+            no_route = outage.cause == "rejected" or (isinstance(fault, Fault) and fault.status == 200)
+            if not no_route or self._options.embeddings != "auto" or self._options.embedding_model:
+                raise
+            await self.close()
+            self._api = None
+            log.warning("context_relevance is not scored, and answer_relevance is graded instead. %s", NO_EMBEDDINGS)
+
+    async def confirm(self, meter: Meter) -> None:
+        if self._api:
+            await self._api.confirm(meter)
+
+    async def close(self) -> None:
+        if self._api:
+            await self._api.close()
+
+    async def to_query(self, query: str, texts: Sequence[str], meter: Meter) -> list[float]:
+        """One value in 0..1 for each text, none of which may be blank."""
+        if cross_encoder := self._cross_encoder:
+            logits = await asyncio.to_thread(lambda: [cross_encoder.logits(query, text)[-1] for text in texts])
+            return [(1 + math.tanh(logit / 2)) / 2 for logit in logits]
+        query_vector, *vectors = await self._with_query(query, texts, meter)
+        return [cosine(query_vector, vector) for vector in vectors]
+
+    async def query_vector(self, query: str, meter: Meter) -> list[float]:
+        (vector,) = await self._with_query(query, [], meter)
+        length = math.hypot(*vector) or 1
+        return [value / length for value in vector]
+
+    async def _with_query(self, query: str, texts: Sequence[str], meter: Meter) -> list[Vector]:
+        if known := self._query_vectors.get(hash(query)):
+            return [known, *(await self._embed(texts, meter) if texts else ())]
+        vectors = await self._embed([query, *texts], meter)
+        self._query_vectors[hash(query)] = array("f", vectors[0])
+        if len(self._query_vectors) > REMEMBERED_QUERIES:
+            self._query_vectors.popitem(last=False)
+        return vectors
+
+    async def _embed(self, texts: Sequence[str], meter: Meter) -> list[Vector]:
+        if self._api:
+            return await self._api.embed(texts, meter)
+        if embedder := self._embedder:
+            return await asyncio.to_thread(lambda: [embedder.embed(well_formed(text)) for text in texts])
+        raise NotApplicable(NO_EMBEDDINGS)

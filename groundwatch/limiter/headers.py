@@ -1,0 +1,55 @@
+"""What a provider's headers say about its limits."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+
+from groundwatch.limiter.ledger import DAY
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": DAY}
+_DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d+)?)(ms|[smhd])")
+
+
+def advertised_limits(headers: Mapping[str, str]) -> dict[str, float]:
+    """Any of `rpm`, `tpm`, `rpd` and `tpd`."""
+    limits = {}
+    for unit, per_minute, per_day in (("requests", "rpm", "rpd"), ("tokens", "tpm", "tpd")):
+        if not (limit := _number(headers.get(f"x-ratelimit-limit-{unit}"))):
+            continue
+        # The same header holds a minute's limit or a day's. The time to refill what was used tells which.
+        remaining = _number(headers.get(f"x-ratelimit-remaining-{unit}"))
+        refill = _duration(headers.get(f"x-ratelimit-reset-{unit}")) or 0
+        used = 0 if remaining is None else limit - remaining
+        is_daily = used > 0 and abs(refill * limit / used / DAY - 1) < 0.5 and refill not in (1, 10, 60)
+        limits[per_day if is_daily else per_minute] = limit
+    return limits
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds, at most a day."""
+    value = headers.get("retry-after")
+    if (milliseconds := _number(headers.get("retry-after-ms"))) is not None:
+        return min(DAY, milliseconds / 1000)
+    if (seconds := _duration(value)) is not None:
+        return min(DAY, seconds)
+    try:
+        return min(DAY, max(0.0, parsedate_to_datetime(value or "").timestamp() - time.time()))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _number(text: str | None) -> float | None:
+    try:
+        number = float(text or "")
+    except ValueError:
+        return None
+    return number if 0 <= number < math.inf else None
+
+
+def _duration(text: str | None) -> float | None:
+    """From `2m59.56s`, or bare seconds."""
+    if text and not _DURATION_PART.sub("", text):
+        return sum(float(number) * _UNITS[unit] for number, unit in _DURATION_PART.findall(text))
+    return _number(text)

@@ -1,0 +1,171 @@
+"""Hands out permits for calls to one model."""
+
+import asyncio
+import contextlib
+import copy
+import random
+import time
+import uuid
+from collections.abc import Mapping
+from itertools import islice
+from typing import Protocol
+
+from groundwatch.errors import JudgeUnavailable
+from groundwatch.limiter.headers import advertised_limits
+from groundwatch.limiter.ledger import LEASE_SECONDS, TURN_SECONDS, Amount, Answer, Limits, LocalLedger, Request
+from groundwatch.limiter.options import LimitOptions
+from groundwatch.limiter.queue import FairQueue, Waiter
+
+CALLS_PER_WORKER = 256
+LONGEST_WAIT_SECONDS = 120
+"""A longer pause, or a longer wait for the day's budget, is reported instead of sat out."""
+_BATCH = 32
+_RATES = ("rpm", "tpm", "rpd", "tpd")
+_SPENT = {
+    "paused": "The provider has asked for a long pause",
+    "rpd": "The day's requests are used up (limits.rpd, or the provider's own limit)",
+    "tpd": "The day's tokens are used up (limits.tpd, or the provider's own limit)",
+    "daily_spend": "Spending has reached what limits.daily_spend allows by this time of day",
+}
+
+
+class Ledger(Protocol):
+    async def exchange(self, request: Request) -> Answer: ...
+
+    async def close(self) -> None: ...
+
+
+def open_ledger(provider: str, model: str, options: LimitOptions, redis_url: str | None) -> Ledger:
+    if redis_url is None:
+        return LocalLedger(provider, model)
+    from groundwatch.limiter.redis_ledger import RedisLedger
+
+    return RedisLedger(redis_url, provider, model, options.fallback_workers)
+
+
+class Limiter:
+    """One task talks to the ledger for all callers, so that only `acquire` ever waits."""
+
+    def __init__(self, options: LimitOptions, ledger: Ledger) -> None:
+        self._options, self._ledger = options, ledger
+        self._set = {name: value for name in Limits._fields if (value := getattr(options, name))}
+        self._advertised: dict[str, float] = {}
+        self.limits = Limits(**self._set)
+        self._worker = uuid.uuid4().hex
+        self._live, self._background = FairQueue(), FairQueue()
+        self._in_flight = 0
+        self._window = self._widest_window = float(options.in_flight or CALLS_PER_WORKER)
+        self._correction = Amount()
+        self._pause = self._paused_until = 0.0
+        self._news = asyncio.Event()
+        self._clerk: asyncio.Task[None] | None = None
+        self._closing = False
+
+    async def acquire(self, estimate: Amount, app: str, *, background: bool = False, retry: bool = False) -> None:
+        """Wait for a permit, which must be given back by `release`. Raises `JudgeUnavailable` if a budget is spent."""
+        queue = self._background if background else self._live
+        waiter = Waiter(app, estimate, asyncio.get_running_loop().create_future())
+        queue.add(waiter, first=retry)
+        self._news.set()
+        if self._clerk is None or self._clerk.done():
+            self._clerk = asyncio.create_task(self._keep_books())
+        try:
+            await waiter.admitted
+        except asyncio.CancelledError:
+            queue.remove(waiter)
+            if not waiter.admitted.cancelled() and waiter.admitted.exception() is None:
+                self.release(estimate, Amount())
+            raise
+
+    def release(self, estimate: Amount, used: Amount) -> None:
+        self._in_flight -= 1
+        self._correction = self._correction.plus(used).plus(estimate, -1)
+        self._news.set()
+
+    def learn(self, headers: Mapping[str, str]) -> None:
+        """Take the limits that are not set from the provider's own."""
+        advertised = self._advertised | advertised_limits(headers)
+        if advertised != self._advertised:
+            self._advertised = advertised
+            # Whoever sets a rate has chosen their share; the provider's other limits are then only ceilings.
+            share = 1 if self._set.keys() & _RATES else self._options.learned_share
+            self.limits = Limits(**{name: limit * share for name, limit in advertised.items()} | self._set)
+
+    def pause(self, seconds: float) -> None:
+        """Hold back every worker."""
+        self._pause = max(self._pause, seconds + random.uniform(0, min(1.0, 0.05 + seconds / 10)))
+        self._paused_until = max(self._paused_until, time.monotonic() + self._pause)
+        self._news.set()
+
+    def narrow(self) -> None:
+        """The provider is overloaded. This finds its capacity even when it advertises none."""
+        self._window = max(1.0, min(self._window, self._in_flight / 2))
+
+    def widen(self) -> None:
+        self._window = min(self._widest_window, self._window + 0.5)
+
+    async def close(self) -> None:
+        self._closing = True
+        self._news.set()
+        if self._clerk:
+            await self._clerk
+        await self._ledger.close()
+        self._closing = False
+
+    async def _keep_books(self) -> None:
+        while True:
+            self._news.clear()
+            last = self._closing
+            try:
+                wait = await self._exchange()
+            except Exception as error:  # Nobody awaits this task, so a bug here would leave callers waiting for ever.
+                self._refuse_all(error)
+                raise
+            if last:
+                return self._refuse_all(JudgeUnavailable("The judge was closed."))
+            if wait is None and not self._in_flight and not self._news.is_set():
+                return None
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(LEASE_SECONDS / 4 if wait is None else wait):
+                    await self._news.wait()
+
+    async def _exchange(self) -> float | None:
+        """Report to the ledger and admit whom it allows. Returns when to ask again, if anyone can be admitted."""
+        queue = self._live or self._background
+        room = 0 if self._closing else max(0, int(self._window) - self._in_flight)
+        waiters = list(islice(queue, min(_BATCH, room)))
+        # Shared books may be lost or out of reach, so a pause is renewed for as long as it lasts.
+        pause = max(0.0, self._paused_until - time.monotonic())
+        request = Request(
+            self._worker,
+            self.limits,
+            [waiter.estimate for waiter in waiters],
+            queue is self._background,
+            self._in_flight,
+            self._correction,
+            max(pause, self._pause),
+        )
+        self._correction, self._pause = Amount(), 0
+        granted, wait, obstacle = await self._ledger.exchange(request)
+        for waiter in waiters[:granted]:
+            queue.remove(waiter)
+            self._in_flight += 1
+            if waiter.admitted.done():
+                self.release(waiter.estimate, Amount())
+            else:
+                waiter.admitted.set_result(None)
+        if obstacle in _SPENT and wait > LONGEST_WAIT_SECONDS:
+            message = f"{_SPENT[obstacle]}. The next call may go in {wait / 60:.0f} minutes."
+            self._refuse_all(JudgeUnavailable(message, cause="budget_spent", retry_after=30))
+            return None
+        if obstacle:
+            # Refunds elsewhere can shorten a wait. The jitter gives every worker the same chance at the next permit.
+            return min(wait, TURN_SECONDS) + random.uniform(0, min(wait, 0.02))
+        return 0 if waiters and (self._live or self._background) else None
+
+    def _refuse_all(self, error: Exception) -> None:
+        for queue in (self._live, self._background):
+            for waiter in list(queue):
+                queue.remove(waiter)
+                if not waiter.admitted.done():
+                    waiter.admitted.set_exception(copy.copy(error))
