@@ -1,7 +1,42 @@
 """Settings of the monitor."""
 
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, PositiveFloat, SecretStr
+
 from groundwatch.options import Options
 
 
+def _check_url(url: SecretStr) -> SecretStr:
+    parts = urlsplit(url.get_secret_value())
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("it must be an http:// or https:// URL")
+    return url
+
+
+SecretUrl = Annotated[SecretStr, AfterValidator(_check_url)]
+
+
+class WebhookOptions(Options):
+    url: SecretUrl
+    """Where to post."""
+    format: Literal["json", "slack"] = "json"
+    """Plain JSON, or a message for Slack and whatever reads its format."""
+    only_pages: bool = False
+    """Leave out the alerts that only warn."""
+    headers: dict[str, SecretStr] = {}
+    """Sent with each post, for instance `Authorization`."""
+
+
 class MonitorOptions(Options):
-    pass
+    webhooks: dict[str, WebhookOptions] = {}
+    """Where incidents, floors and blindness are posted, each under a name of your choice."""
+    blind_seconds: PositiveFloat = 600
+    """How long an app may go unscored before that is posted. Its usual silences are allowed on top."""
+    stale_seconds: PositiveFloat = 3600
+    """A score that took longer than this, or is older by this than the app's newest, moves no detector."""
+    export_url: SecretUrl | None = None
+    """An OTLP/HTTP logs URL, ending in /v1/logs, that gets each score as a `gen_ai.evaluation.result` event."""
+    export_headers: dict[str, SecretStr] = {}
+    """Sent with each export."""

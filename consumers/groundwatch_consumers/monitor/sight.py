@@ -1,0 +1,96 @@
+"""Notices when the monitor gets no scores for an app, so that silence is never taken for health."""
+
+from dataclasses import dataclass
+
+from groundwatch.monitoring.alerts import Alert
+from groundwatch.monitoring.baseline import DAY
+from groundwatch_consumers.topics.formats import Counted, Tally
+
+_OUTAGES: dict[Counted, str] = {
+    "judge_budget_spent": "The judge's budget is spent.",
+    "judge_out_of_credit": "The judge's account is out of credit.",
+    "judge_rejected": "The judge's provider rejects the key or the request.",
+    "judge_unreachable": "The judge cannot be reached.",
+}
+_UNSCORABLE: dict[Counted, str] = {
+    "content_missing": "Its traces arrive without their text; `groundwatch extract` says what to switch on.",
+    "incomplete": "Its traces arrive incomplete.",
+    "too_large": "Its traces are too large.",
+}
+_CAUSES = {
+    **{str(name): text for name, text in (_OUTAGES | _UNSCORABLE).items()},
+    "failed": "The judge gives no usable verdicts.",
+    "not_applicable": "The metrics apply to none of its interactions; their scores say why.",
+    "shed": "Its interactions are shed, since the judge cannot keep up.",
+    "stale": "Its scores come too late to be used.",
+}
+_SILENCE = "No interactions arrive, although they usually do by now."
+
+_FEWEST_MISSES = 5
+_FEWEST_SCORES = 20
+"""To know what silence is usual."""
+_SILENCE_HALF_LIFE = 14 * DAY
+
+
+def trouble_in(tally: Tally) -> Counted | None:
+    return next((name for name in (*_OUTAGES, *_UNSCORABLE) if tally.counts.get(name)), None)
+
+
+@dataclass(slots=True)
+class Sight:
+    scores: int = 0
+    scored_at: float = 0.0
+    longest_silence: float = 0.0
+    """Fades slowly, so that nights and weekends are remembered."""
+
+    cause: str | None = None
+    """The latest reason, since the last score, for which something went unscored."""
+    troubled_at: float = 0.0
+    misses: int = 0
+    tallied_minute: int = 0
+    blind: bool = False
+
+    def scored(self, time: float) -> None:
+        if self.scores and time > self.scored_at:
+            silence = time - self.scored_at
+            faded = self.longest_silence * 0.5 ** (silence / _SILENCE_HALF_LIFE)
+            # A gap in which there was trouble was no silence of the app's.
+            self.longest_silence = faded if self._troubled else max(faded, silence)
+        self.scores, self.scored_at = self.scores + 1, max(time, self.scored_at)
+        self.cause, self.misses = None, 0
+
+    def missed(self, cause: str, time: float, n: int = 1) -> None:
+        if self.cause is None:
+            self.troubled_at = max(time, self.scored_at)
+        self.cause, self.misses = cause, self.misses + n
+
+    def tallied(self, tally: Tally) -> None:
+        """Counts are running totals of a minute, so one in which a score came says nothing of the time since."""
+        cause = trouble_in(tally)
+        if cause and tally.minute * 60 > self.scored_at:
+            repeated = self.misses if tally.minute <= self.tallied_minute else 0
+            self.missed(cause, tally.minute * 60, max(tally.counts[cause] - repeated, 0))
+            self.tallied_minute = max(tally.minute, self.tallied_minute)
+
+    def check(self, app: str, now: float, listening_since: float, patience: float) -> Alert | None:
+        """An alert if the app has just gone blind, or is seen again."""
+        if self._troubled:
+            blind = self.blind or now - self.troubled_at >= patience
+        else:
+            overdue = now - self.scored_at > patience + 1.5 * self.longest_silence
+            # While groundwatch itself was down, the app could not be heard.
+            blind = overdue and self.scores >= _FEWEST_SCORES and (self.blind or now - listening_since >= patience)
+        if blind == self.blind:
+            return None
+        self.blind = blind
+        if not blind:
+            title = f"groundwatch scores {app} again"
+            return Alert(kind="blind", status="resolved", severity="warn", app=app, title=title, text="")
+        text = _CAUSES[self.cause] if self.cause and self._troubled else _SILENCE
+        return Alert(
+            kind="blind", status="firing", severity="warn", app=app, title=f"groundwatch is blind to {app}", text=text
+        )
+
+    @property
+    def _troubled(self) -> bool:
+        return self.cause in _OUTAGES or self.misses >= _FEWEST_MISSES

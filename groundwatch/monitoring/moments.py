@@ -1,0 +1,49 @@
+"""The count, mean and spread of some scores, in a form that adds up."""
+
+from collections.abc import Iterable
+from math import sqrt
+from typing import NamedTuple
+
+
+class Moments(NamedTuple):
+    n: float = 0.0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> "Moments":
+        listed = list(values)
+        return cls(len(listed), sum(listed), sum(value * value for value in listed))
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.n if self.n else 0.0
+
+    @property
+    def variance(self) -> float:
+        """Counts one more score far from the mean, since a few equal scores do not prove that there is no spread."""
+        return (max(0.0, self.squares - self.total * self.mean) + 0.25) / (self.n + 1)
+
+    @property
+    def error(self) -> float:
+        """The standard error of the mean."""
+        return sqrt(self.variance / max(self.n, 1))
+
+    def plus(self, other: "Moments") -> "Moments":
+        return Moments(self.n + other.n, self.total + other.total, self.squares + other.squares)
+
+    def minus(self, other: "Moments") -> "Moments":
+        return Moments(self.n - other.n, self.total - other.total, self.squares - other.squares)
+
+    def rolled(self, newer: "Moments", memory: float) -> "Moments":
+        """With `newer` added, and older scores faded so that all of them weigh at most as much as `memory` scores."""
+        kept = (1 - 1 / memory) ** newer.n
+        taken = memory * (1 - kept) / newer.n if newer.n else 0.0
+        return Moments(*(old * kept + new * taken for old, new in zip(self, newer, strict=True)))
+
+    def errors_above(self, other: "Moments") -> float:
+        """By how many standard errors this mean exceeds the other."""
+        return (self.mean - other.mean) / sqrt(self.error**2 + other.error**2)
+
+
+NO_SCORES = Moments()

@@ -1,0 +1,59 @@
+"""Finds the part of the traffic, such as one version, that carries a drop."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from groundwatch.monitoring.moments import NO_SCORES, Moments
+from groundwatch.monitoring.records import Observation, Shift, Slice
+
+_LONGEST_VALUE = 80
+_FEWEST = 5
+_SURE = 3.0
+_MOST_OF_THE_DROP = 0.65
+
+
+def slices_of(observation: Observation, attributes: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each dimension that it has a value in, with that value."""
+    named = {name: observation.attributes.get(name) for name in attributes}
+    for dimension, value in {**named, "version": observation.version, "model": observation.model}.items():
+        if value:
+            yield dimension, value[:_LONGEST_VALUE]
+
+
+def find_slice(
+    shift: Shift, before: Sequence[Observation], after: Sequence[Observation], attributes: Sequence[str]
+) -> Slice | None:
+    """The slice that holds most of the shift and is clearly worse than the rest or, failing that, a new release."""
+    sign = 1 if shift.current < shift.baseline else -1
+    all_before, parts_before = _split(shift.metric, before, attributes)
+    all_after, parts_after = _split(shift.metric, after, attributes)
+    found: list[tuple[bool, float, bool, Slice]] = []
+    for key, part in parts_after.items():
+        if part.n < _FEWEST:
+            continue
+        earlier = parts_before.get(key, NO_SCORES)
+        rest, rest_earlier = all_after.minus(part), all_before.minus(earlier)
+        share = part.n / all_after.n
+        share_earlier = earlier.n / all_before.n if all_before.n else 1.0
+        is_new = share_earlier < share / 2
+        # A slice that was always worse is held against its own past, unless it has grown.
+        fall = sign * ((shift.baseline if is_new or earlier.n < _FEWEST else earlier.mean) - part.mean)
+        rest_fall = sign * ((rest_earlier.mean if rest_earlier.n >= _FEWEST else shift.baseline) - rest.mean)
+        carries = fall > 0 and fall * part.n >= _MOST_OF_THE_DROP * (fall * part.n + rest_fall * rest.n)
+        stands_out = rest.n >= _FEWEST and sign * rest.errors_above(part) >= _SURE and rest_fall < fall / 2
+        if (stands_out and (carries or rest_fall < 2 * rest.error)) or (carries and is_new):
+            mean_of_rest = rest.mean if rest.n >= _FEWEST else None
+            named = Slice(dimension=key[0], value=key[1], share=share, mean=part.mean, mean_of_rest=mean_of_rest)
+            found.append((carries, fall * part.n**0.5, key[0] == "version", named))
+    return max(found, key=lambda one: one[:3])[3] if found else None
+
+
+def _split(
+    metric: str, observations: Sequence[Observation], attributes: Sequence[str]
+) -> tuple[Moments, dict[tuple[str, str], Moments]]:
+    scored = [one for one in observations if metric in one.values]
+    parts: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for one in scored:
+        for key in slices_of(one, attributes):
+            parts[key].append(one.values[metric])
+    return Moments.of(one.values[metric] for one in scored), {key: Moments.of(part) for key, part in parts.items()}

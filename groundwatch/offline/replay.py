@@ -1,0 +1,98 @@
+"""Replays a table of scores through the monitor's detector."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from groundwatch.monitoring.detector import Detector, Event
+from groundwatch.monitoring.options import DriftOptions
+from groundwatch.monitoring.repeats import Repeats, query_key
+from groundwatch.monitoring.series import SHOWN_DROP
+from groundwatch.offline.tables.columns import Column
+from groundwatch.offline.tables.reader import Row, Source, Table
+
+COLUMNS = (
+    Column("value", fallbacks=("score", "faithfulness"), required=True),
+    Column("query", aliases=("question", "user_input", "input")),
+    Column("time", aliases=("timestamp",), fallbacks=("datetime", "date", "created_at")),
+)
+
+_SECONDS_A_ROW = 6.0
+_ROWS_TO_JUDGE_ORDER = 20
+
+
+class Turn(NamedTuple):
+    event: Event
+    index: int
+    """The row that raised it, from 0."""
+    baseline: float
+    current: float
+    samples: int
+    """How many scores `current` is the mean of."""
+
+
+class Replay:
+    def __init__(self, source: Source, options: DriftOptions, stale_seconds: float) -> None:
+        self._options = options
+        self._detector = Detector()
+        self._clock = _Clock(stale_seconds)
+        self._rows = self._blank = self._hot = 0
+        self.turns = list(self._run(Table(source, COLUMNS)))
+
+    def summary(self) -> str:
+        """Where the detector ended, so that one that never armed is not taken for a clean result."""
+        detector = self._detector
+        passed_over = {"without a value": self._blank, "of a hot query": self._hot, "stale": self._clock.stale}
+        rows = ", ".join([f"{self._rows:,} rows", *(f"{n:,} {why}" for why, n in passed_over.items() if n)])
+        if not detector.armed:
+            return f"{rows}. Still learning, so blind: {detector.n} of {self._options.warm_up_scores} scores."
+        state = "Drifting from" if detector.drifting else "Watching"
+        wait = detector.seconds_to_detect(SHOWN_DROP)
+        pace = f" A drop of {SHOWN_DROP:.2f} would take about {timedelta(seconds=round(wait))} to see." if wait else ""
+        return f"{rows}. {state} a baseline of {detector.baseline.mean:.3f}.{pace}"
+
+    def _run(self, table: Table) -> Iterator[Turn]:
+        detector, repeats = self._detector, Repeats()
+        for index, row in enumerate(table):
+            self._rows += 1
+            value, time = row.number("value"), self._clock.read(row)
+            if value is None:
+                self._blank += 1
+                continue
+            if not -1e-6 <= value <= 1 + 1e-6:
+                raise row.error(f"a score must lie in 0..1, and {value:g} does not", "value")
+            if time is None:
+                continue
+            key = query_key(row.text("query"))
+            if key is not None and repeats.is_hot(key):
+                self._hot += 1
+            elif event := detector.observe(value, time, self._options):
+                yield Turn(event, index, detector.baseline.mean, detector.turned.mean, round(detector.turned.n))
+
+
+class _Clock:
+    """Never runs backwards. A row with no time comes six seconds after the one before."""
+
+    def __init__(self, stale_seconds: float) -> None:
+        self._stale_seconds = stale_seconds
+        self._now = self._previous = 0.0
+        self._timed = self._forwards = self._backwards = self.stale = 0
+
+    def read(self, row: Row) -> float | None:
+        """None for a row so much older than the newest that the monitor would pass it over."""
+        time = row.time("time")
+        if time is None:
+            self._now += _SECONDS_A_ROW
+            return self._now
+        if self._timed:
+            self._forwards += time > self._previous
+            self._backwards += time < self._previous
+        self._timed, self._previous = self._timed + 1, time
+        if time >= self._now or self._timed == 1:
+            self._now = time
+            return time
+        is_stale = self._now - time > self._stale_seconds
+        self.stale += is_stale
+        if max(self._backwards - 4 * self._forwards, self.stale - self._timed // 10) > _ROWS_TO_JUDGE_ORDER:
+            raise row.error("the rows are not in order of time. Sort them, oldest first", "time")
+        return None if is_stale else self._now
