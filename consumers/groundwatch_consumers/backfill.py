@@ -26,7 +26,7 @@ async def backfill(
 ) -> Progress:
     """Judges here and not in the scorers, whose partitions would hold live traffic up behind it.
 
-    The monitor stores the results, which move no detector. What has its scores is passed over, so a run can be repeated.
+    The monitor stores the results, which move no detector. What has its scores is passed over, so a run can resume.
     """
     progress: Progress = Counter(scored=0, failed=0, already_scored=0, no_text=0)
 

@@ -27,25 +27,27 @@ if TYPE_CHECKING:
 _PIPELINE = ("receiver", "assembler", "scorer", "monitor")
 
 
-def check_roles(settings: Settings) -> None:
+def check_settings(settings: Settings) -> Catalog:
+    """What no single section of the settings can check by itself. Returns the metrics that they name."""
     absent = [role for role in _PIPELINE if role not in settings.roles]
     if not settings.kafka.hosts and 0 < len(absent) < len(_PIPELINE):
         raise SettingsError(
             f"Without --kafka the topics serve only this process, so with no {' or '.join(absent)} its data would be "
             "stranded. Add --kafka, or leave out --roles."
         )
+    check_exposure(settings)
+    catalog = Catalog(settings.scoring)
+    for rule in settings.sampling.rules:
+        catalog.named(rule.metrics or ())
+    return catalog
 
 
 class Service:
     """One process. Its consumers run from construction until `close`."""
 
     def __init__(self, settings: Settings) -> None:
-        check_roles(settings)
-        check_exposure(settings)
         self._settings = settings
-        self._catalog = Catalog(settings.scoring)
-        for rule in settings.sampling.rules:
-            self._catalog.named(rule.metrics or ())
+        self._catalog = check_settings(settings)
         self._registry = new_registry(list(settings.roles))
         self._health = LoopHealth(self._registry)
         self._readiness = Readiness()

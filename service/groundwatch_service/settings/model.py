@@ -1,9 +1,10 @@
 """Every part's options, composed."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, ValidationError, model_validator
 
 from groundwatch.judges.options import JudgeOptions
 from groundwatch.metrics.options import ScoringOptions
@@ -64,6 +65,16 @@ class Settings(Options):
     gauges: GaugeOptions = GaugeOptions()
     pages: PagesOptions = PagesOptions()
     offline: OfflineOptions = OfflineOptions()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_text_out_of_redis(cls, tree: Any) -> Any:
+        """Cached verdicts quote claims, so where no text is stored, they stay in the process."""
+        with suppress(ValidationError, AttributeError, TypeError):  # Validation proper names what is wrong.
+            if not StoreOptions.model_validate(tree.get("store", {})).keep_text:
+                for judge in (tree.setdefault("judge", {}), *tree.get("app_judges", {}).values()):
+                    judge.setdefault("cache", {})["shared"] = False
+        return tree
 
     @property
     def base_url(self) -> str:

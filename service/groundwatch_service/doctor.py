@@ -1,0 +1,135 @@
+"""Tries everything that the settings name, and says how to mend what fails."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from redis import Redis, RedisError
+
+from groundwatch.errors import GroundwatchError, ServerUnavailable, SettingsError
+from groundwatch.judges.options import JudgeOptions
+from groundwatch.judges.registry import build_judge, text_hosts
+from groundwatch.limiter.redis_link import BAD_URL, TIMEOUT_SECONDS
+from groundwatch_consumers.store import engines
+from groundwatch_consumers.store.database import open_store
+from groundwatch_consumers.topics.opening import open_topics
+from groundwatch_service.settings.model import Settings
+from groundwatch_service.wiring import check_settings
+
+
+class Finding(NamedTuple):
+    check: str
+    ok: bool
+    detail: str
+    fix: str = ""
+    exit_status: int = 0
+
+
+class Destination(NamedTuple):
+    host: str
+    gets: str
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    """Only what this process's roles would use."""
+    roles = set(settings.roles)
+    yield _try("settings", "Change the setting that is named.", partial(_check_settings, settings))
+    if roles != {"api"}:
+        fix = (
+            "Check kafka.hosts and the security settings. Create the topics, or set kafka.create_topics."
+            if settings.kafka.hosts
+            else "Make the data folder writable and give it room, or choose another with --data."
+        )
+        yield _try("topics", fix, partial(_check_topics, settings))
+    if roles & {"monitor", "api"}:
+        fix = "Check --database, and that the database exists and its user may create tables."
+        yield _try("store", fix, partial(_check_store, settings))
+    if "scorer" in roles:
+        if settings.redis_url:
+            fix = "Check --redis. Until it answers, each scorer keeps to a small share of the quota."
+            yield _try("redis", fix, partial(_check_redis, settings.redis_url))
+        for name, options in _judges(settings).items():
+            fix = (
+                "Check the model names or folders under judge.local, and that the local extra is installed."
+                if options.kind == "local"
+                else "Check OPENAI_API_KEY, OPENAI_BASE_URL and --model."
+            )
+            yield _try(name, fix, partial(_check_judge, options))
+
+
+def destinations(settings: Settings) -> Iterator[Destination]:
+    """Every host that trace text can be sent to."""
+    for host in settings.kafka.hosts:
+        yield Destination(host, "Kafka, and the other brokers of its cluster: spans, interactions and evaluations")
+    if settings.receiver.forward.url:
+        yield Destination(_host(str(settings.receiver.forward.url)), "receiver.forward: every span and log record")
+    judges = _judges(settings)
+    for name, options in judges.items():
+        yield from (Destination(host, f"{name}: queries, chunks and answers") for host in text_hosts(options))
+    if settings.redis_url and any(options.cache.enabled and options.cache.shared for options in judges.values()):
+        yield Destination(_host(settings.redis_url), "Redis: cached verdicts, which quote claims")
+    url = engines.locate(settings.store, settings.data)
+    if url.get_backend_name() != "sqlite" and settings.store.keep_text:
+        yield Destination(engines.describe(url), "the store: queries, chunks, answers and evidence")
+
+
+def _judges(settings: Settings) -> dict[str, JudgeOptions]:
+    by_app = {f"judge of {app}": options for app, options in settings.app_judges.items()}
+    return {"judge": settings.judge, **by_app}
+
+
+def _host(url: str) -> str:
+    parts = urlsplit(url)
+    return parts.netloc.rpartition("@")[2] or parts.path
+
+
+def _try(name: str, fix: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name, True, check())
+    except GroundwatchError as error:
+        return Finding(name, False, str(error), fix, error.exit_status)
+
+
+def _check_settings(settings: Settings) -> str:
+    check_settings(settings)
+    return f"Roles: {', '.join(settings.roles)}."
+
+
+def _check_topics(settings: Settings) -> str:
+    with closing(open_topics(settings.kafka, settings.data)) as topics:
+        topics.check()
+        if not settings.kafka.hosts:
+            return f"The embedded log in {settings.data} can be written."
+        return f"Kafka has all four topics; the spans topic has {topics.partitions('spans')} partitions."
+
+
+def _check_store(settings: Settings) -> str:
+    with open_store(settings.store, settings.data) as store:
+        store.check()
+        return f"{store.place} answers, and its tables are current."
+
+
+def _check_redis(url: str) -> str:
+    try:
+        with Redis.from_url(url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS) as redis:
+            redis.eval("return 1", 0)
+    except (ValueError, TypeError):
+        raise SettingsError(BAD_URL) from None
+    except RedisError as error:
+        raise ServerUnavailable(f"Redis at {_host(url)} cannot be used: {error}") from error
+    return f"{_host(url)} answers, and runs scripts."
+
+
+def _check_judge(options: JudgeOptions) -> str:
+    async def start() -> str:
+        judge = build_judge(options)
+        try:
+            await judge.start()
+            return f"It starts, as {judge.identity}."
+        finally:
+            await judge.close()
+
+    return asyncio.run(start())

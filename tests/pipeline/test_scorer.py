@@ -1,0 +1,162 @@
+"""The scorer in its run loop, with a panel whose verdicts the test holds back."""
+
+import asyncio
+import random
+import time
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+from prometheus_client import CollectorRegistry
+
+from groundwatch.errors import JudgeUnavailable
+from groundwatch.records import Chunk, ClaimVerdict, Evaluation, Evidence, Interaction, Sample, Score
+from groundwatch_consumers.loop_health import LoopHealth
+from groundwatch_consumers.run_loop import RunLoop
+from groundwatch_consumers.scorer.options import ScorerOptions
+from groundwatch_consumers.scorer.shedding import Shedder
+from groundwatch_consumers.scorer.stage import Scorer
+from groundwatch_consumers.topics.embedded import EmbeddedTopics
+from groundwatch_consumers.topics.formats import Tally, Task, decode_outcome, encode_evaluation, encode_task
+from groundwatch_consumers.topics.kafka_topics import KafkaTopics
+from groundwatch_consumers.topics.options import KafkaOptions
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES
+from groundwatch_service.threads import Threads, event_loop_thread
+from harness.processes import wait_for
+
+
+class HeldPanel:
+    def __init__(self, held=()):
+        self.held, self.asked, self.down = set(held), [], False
+
+    async def evaluate(self, task, on_outage):
+        self.asked.append(task.interaction.id)
+        while task.interaction.id in self.held:
+            if self.down:
+                on_outage(task.interaction.app, JudgeUnavailable("away", cause="out_of_credit"))
+            await asyncio.sleep(0.05)
+        scores = {"faithfulness": Score(status="scored", value=1, reason="")}
+        return Evaluation(interaction=task.interaction, scores=scores, sample=task.sample, time=task.time, scored_at=0)
+
+
+def publish_tasks(topics, count, age=0):
+    ids = [str(number) for number in range(count)]
+    tasks = [
+        Task(
+            interaction=Interaction(id=i, query="q", chunks=[], answer="a"),
+            sample=Sample(u=int(i) / count),
+            time=time.time() - age,
+        )
+        for i in ids
+    ]
+    topics.publish([encode_task(task) for task in tasks]).result(60)
+    return ids
+
+
+@contextmanager
+def scoring(topics, panel, **options):
+    with event_loop_thread("judges") as loop:
+        stage = Scorer(topics, ScorerOptions(**options), panel, loop)
+        with Threads().running("scorer", RunLoop(stage, topics, LoopHealth(CollectorRegistry())).run):
+            try:
+                yield
+            finally:
+                panel.held.clear()
+
+
+def outcomes(topics, kind=Evaluation):
+    decoded = (decode_outcome(entry.message.value) for entry in topics.browse("evaluations"))
+    return [outcome for outcome in decoded if isinstance(outcome, kind)]
+
+
+@pytest.fixture
+def log(tmp_path):
+    with closing(EmbeddedTopics(tmp_path)) as topics:
+        yield topics
+
+
+def test_quick_scores_do_not_overtake_a_slow_one(log):
+    ids, panel = publish_tasks(log, 10), HeldPanel(["3"])
+    with scoring(log, panel):
+        wait_for(lambda: len(panel.asked) == 10 and len(outcomes(log)) >= 3, "the first three")
+        time.sleep(0.3)
+        assert len(outcomes(log)) == 3
+    assert [evaluation.interaction.id for evaluation in outcomes(log)] == ids
+
+
+def test_no_more_than_the_limit_is_in_flight_and_a_restart_pays_for_nothing_twice(log):
+    ids = publish_tasks(log, 20)
+    first, second = HeldPanel(ids), HeldPanel()
+    with scoring(log, first, max_in_flight=5):
+        wait_for(lambda: len(first.asked) >= 5, "five calls")
+        time.sleep(0.3)
+        assert len(first.asked) == 5
+    with scoring(log, second):
+        wait_for(lambda: len(outcomes(log)) == 20, "the rest")
+    assert first.asked + second.asked == ids
+
+
+def test_an_outage_is_reported_while_its_work_waits(log):
+    panel = HeldPanel(publish_tasks(log, 2))
+    panel.down = True
+    with scoring(log, panel):
+        tally, *_ = wait_for(lambda: outcomes(log, Tally), "a tally")
+        assert set(tally.counts) == {"judge_out_of_credit"}
+        assert not outcomes(log)
+    assert len(outcomes(log)) == 2
+
+
+@pytest.mark.parametrize(("shed", "scored"), [(True, 5), (False, 100)])
+def test_an_old_backlog_is_thinned_by_its_hash_and_what_is_shed_is_recorded(log, shed, scored):
+    publish_tasks(log, 100, age=1800)
+    with scoring(log, HeldPanel(), shed=shed):
+        wait_for(lambda: len(outcomes(log)) == 100, "every outcome")
+    kept = [evaluation for evaluation in outcomes(log) if not evaluation.shed]
+    assert [evaluation.interaction.id for evaluation in kept] == [str(number) for number in range(scored)]
+    assert sum(evaluation.sample.weight for evaluation in kept) == pytest.approx(100, rel=0.1)
+
+
+def test_shedding_goes_on_until_the_backlog_is_fresh_and_falls_on_the_noisy_app():
+    shedder, rng = Shedder(ScorerOptions()), random.Random(1)
+
+    def kept_share(app, lag):
+        draws = [(a, shedder.thin(a, Sample(u=rng.random()), lag)) for a in (["noisy"] * 99 + ["quiet"]) * 50]
+        return sum(sample is not None for a, sample in draws if a == app) / sum(a == app for a, _ in draws)
+
+    assert kept_share("noisy", lag=800) == 1
+    assert kept_share("noisy", lag=1000) < 0.1
+    assert kept_share("quiet", lag=1000) == 1
+    assert kept_share("noisy", lag=800) < 0.1
+    assert kept_share("noisy", lag=10) == kept_share("noisy", lag=800) == 1
+
+
+def test_an_evaluation_too_large_for_a_record_keeps_its_values():
+    noise = random.Random(1).randbytes(MAX_MESSAGE_BYTES * 2).hex()
+    evidence = Evidence(claims=[ClaimVerdict(text=noise, supported=False, reason="")])
+    evaluation = Evaluation(
+        interaction=Interaction(query="q", chunks=[Chunk(text="long " * 400_000)], answer="a"),
+        scores={"faithfulness": Score(status="scored", value=0.5, reason="", evidence=evidence)},
+        time=0,
+        scored_at=0,
+    )
+    value = encode_evaluation(evaluation).value
+    assert len(value) <= MAX_MESSAGE_BYTES
+    assert decode_outcome(value).interaction == evaluation.interaction
+    assert decode_outcome(value).scores["faithfulness"].value == 0.5
+
+
+def test_a_judge_slower_than_the_poll_limit_evicts_no_one_and_a_second_scorer_loses_nothing(kafka_settings):
+    options = KafkaOptions(**kafka_settings | {"session_timeout_seconds": 3}, max_poll_interval_seconds=3)
+    with ExitStack() as stack:
+        topics = stack.enter_context(closing(KafkaTopics(options)))
+        topics.check()
+        ids = publish_tasks(topics, 24)
+        first, second = HeldPanel(ids), HeldPanel()
+        stack.enter_context(scoring(topics, first))
+        wait_for(lambda: len(first.asked) == 24, "every call")
+        time.sleep(7)
+        assert sorted(first.asked) == sorted(ids)  # An eviction would have had them asked again.
+        stack.enter_context(scoring(topics, second))
+        wait_for(lambda: second.asked, "the second scorer to take a partition")
+        first.held.clear()
+        wait_for(lambda: len(outcomes(topics)) >= 24, "every evaluation")
+        assert sorted(evaluation.interaction.id for evaluation in outcomes(topics)) == sorted(ids)
