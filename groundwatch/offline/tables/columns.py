@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from groundwatch.offline.tables.cells import is_blank
@@ -20,7 +21,8 @@ class Column:
     required: bool = False
 
 
-def plain_name(name: object) -> str:
+@lru_cache(1024)
+def plain_name(name: Hashable) -> str:
     """`User Input`, `userInput` and `user_input` are one name."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 

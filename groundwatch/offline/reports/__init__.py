@@ -1,0 +1,1 @@
+"""Scorecards and comparisons for the terminal, CI, pull requests and the browser."""

@@ -1,0 +1,96 @@
+"""Scored rows and calibrations in the terminal."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from groundwatch.metrics.catalog import Catalog
+from groundwatch.offline.reports.console import figure, one_line, open_console, plain_table, span
+from groundwatch.records import Interaction, Score
+
+if TYPE_CHECKING:
+    from groundwatch.offline.calibration import Calibration
+
+
+class RowPrinter:
+    """Prints each row as it comes, with the reasons for what is low, and keeps only the totals."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._console = catalog, open_console()
+        self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._sums: defaultdict[str, float] = defaultdict(float)
+
+    def print_row(self, interaction: Interaction, scores: Mapping[str, Score]) -> None:
+        text = Text.assemble((one_line(interaction.id, 60), "bold"), "  ", one_line(interaction.query, 100), "\n ")
+        reasons: dict[str, None] = {}
+        for name, score in scores.items():
+            low = score.value is not None and score.value < self._catalog.options.threshold_of(name)
+            low = low and self._catalog.by_name[name].is_quality
+            self._counts[name].update([score.status, *["low"] * low])
+            self._sums[name] += score.value or 0
+            failed = score.status == "failed"
+            text.append(f" {name} ", "dim").append("failed" if failed else figure(score.value), "red" * (low or failed))
+            if failed:
+                reasons[f"{name} failed: {score.reason}"] = None
+            elif low:
+                reasons |= dict.fromkeys(faults(name, score))
+        text.append("".join(f"\n    {one_line(reason)}" for reason in reasons))
+        self._console.print(text, soft_wrap=True)
+
+    def print_totals(self) -> None:
+        table = plain_table("metric", "mean", "pass rate", "scored", "not applicable", "failed")
+        for name, counts in self._counts.items():
+            scored = counts["scored"]
+            passes = scored and self._catalog.by_name[name].is_quality
+            table.add_row(
+                name,
+                figure(self._sums[name] / scored if scored else None),
+                figure(1 - counts["low"] / scored if passes else None, ".0%"),
+                *(str(counts[status]) for status in ("scored", "not_applicable", "failed")),
+            )
+        self._console.print("", table)
+
+
+def faults(metric: str, score: Score) -> list[str]:
+    """What made a score low, a line for each."""
+    lead = "Not retrieved" if metric == "context_recall" else "Unsupported"
+    found = [f"{lead}: {claim.text}" for claim in score.evidence.claims or () if not claim.supported]
+    if score.evidence.missing_ids and metric != "id_precision":
+        found.append(f"Ids not retrieved: {', '.join(score.evidence.missing_ids)}")
+    return found or [f"{metric}: {score.reason}"]
+
+
+def print_calibrations(results: Iterable["Calibration"], identity: str) -> None:
+    headings = (
+        "AUROC",
+        "95% interval",
+        "threshold",
+        "balanced\naccuracy",
+        "kappa",
+        "best\nthreshold",
+        "accuracy\nthere",
+    )
+    table = plain_table("metric", "label", "true/all", "unscored", *headings, left=2)
+    for result in results:
+        table.add_row(
+            result.metric if result.group is None else f"  {one_line(result.group, 24)}",
+            result.label if result.group is None else "",
+            f"{result.positives}/{result.n}",
+            str(result.unscored),
+            figure(result.auroc, ".3f"),
+            span(result.auroc_interval),
+            figure(result.threshold),
+            figure(result.balanced_accuracy, ".3f"),
+            figure(result.kappa),
+            figure(result.best_threshold, "g"),
+            figure(result.best_balanced_accuracy, ".3f"),
+        )
+    console = open_console()
+    console.print(table)
+    console.print(
+        f"\nJudge: {identity or 'none'}\nA measure needs both true and false labels. The best threshold was chosen on "
+        "these rows, so expect a little less on others.",
+        style="dim",
+    )

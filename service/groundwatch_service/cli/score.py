@@ -1,0 +1,76 @@
+"""`groundwatch score`."""
+
+import asyncio
+import json
+import sys
+from contextlib import ExitStack, aclosing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from groundwatch_service.cli import flags
+
+if TYPE_CHECKING:
+    from groundwatch.metrics.catalog import Catalog
+    from groundwatch.offline.grader import RunSettings, Scores
+    from groundwatch.offline.tables.reader import Table
+
+
+def command(
+    file: Annotated[Path, Argument(help="Rows of query, chunks and answer: JSON Lines, JSON, CSV, TSV, xlsx, or -.")],
+    as_json: flags.Json = False,
+    judge: flags.JudgeKind = None,
+    metrics: flags.Metrics = None,
+    model: flags.Model = None,
+    rpm: flags.Rpm = None,
+    tpm: flags.Tpm = None,
+    redis: flags.Redis = None,
+    config: flags.Config = None,
+) -> None:
+    """Score the rows of a file."""
+    from groundwatch.metrics.catalog import Catalog
+    from groundwatch.offline.interactions import COLUMNS, read_interactions
+    from groundwatch.offline.tables.reader import Table
+    from groundwatch_service.settings.loading import load_settings
+
+    settings = load_settings(config, judge=judge, metrics=metrics, model=model, rpm=rpm, tpm=tpm, redis=redis)
+    catalog, table = Catalog(settings.scoring), Table(file, COLUMNS)
+    # A first pass finds any bad row before a judge is paid.
+    total = sum(1 for _ in read_interactions(table)) if catalog.needs_judge else None
+    asyncio.run(_score(table, total, settings, catalog, as_json))
+
+
+async def _score(table: "Table", total: int | None, settings: "RunSettings", catalog: "Catalog", as_json: bool) -> None:
+    from groundwatch.offline.grader import open_grader
+    from groundwatch.offline.interactions import read_interactions
+    from groundwatch.offline.reports.console import progress
+    from groundwatch.offline.reports.rows import RowPrinter
+
+    printer, failed = RowPrinter(catalog), 0
+    async with (
+        open_grader(settings, catalog) as grader,
+        aclosing(grader.each(read_interactions(table), lambda read: grader.score(read[0]))) as scored,
+    ):
+        with ExitStack() as stack:
+            # In a terminal the rows themselves show the progress.
+            advance = stack.enter_context(progress(total)) if total and not sys.stdout.isatty() else None
+            async for (interaction, row), scores in scored:
+                failed += sum(score.status == "failed" for score in scores.values())
+                if as_json:
+                    print(_json_line(interaction.id, row.others, scores), flush=bool(total))
+                else:
+                    printer.print_row(interaction, scores)
+                if advance:
+                    advance(scores)
+    if not as_json:
+        printer.print_totals()
+    if failed:
+        print(f"groundwatch: scores with no usable verdict, marked `failed`: {failed}.", file=sys.stderr)
+
+
+def _json_line(row_id: str, carried: dict[str, Any], scores: "Scores") -> str:
+    if "scores" in carried:
+        carried["input_scores"] = carried.pop("scores")
+    line = {"id": row_id, **carried, "scores": {name: score.as_json() for name, score in scores.items()}}
+    return json.dumps(line, default=str)
