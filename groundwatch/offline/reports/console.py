@@ -14,20 +14,19 @@ from rich.table import Column, Table
 
 from groundwatch.records import Score
 
-_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+")
 _LOG_EVERY_SECONDS = 15
 _WIDTH_OF_LOGS = 120
 
 
 def open_console(*, stderr: bool = False) -> Console:
     """Users' text is printed as it is, never read as markup."""
-    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if is_terminal else _WIDTH_OF_LOGS
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _WIDTH_OF_LOGS
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, force_jupyter=False, width=width)
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    """Without the control characters that could move the cursor or start a CI command."""
+    """Without the control characters that could move the cursor, start a CI command or break XML."""
     text = _CONTROLS.sub(" ", text).strip()
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

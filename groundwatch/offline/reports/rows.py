@@ -8,6 +8,7 @@ from rich.text import Text
 
 from groundwatch.metrics.catalog import Catalog
 from groundwatch.offline.reports.console import figure, one_line, open_console, plain_table, span
+from groundwatch.offline.reports.findings import faults
 from groundwatch.records import Interaction, Score
 
 if TYPE_CHECKING:
@@ -32,9 +33,7 @@ class RowPrinter:
             self._sums[name] += score.value or 0
             failed = score.status == "failed"
             text.append(f" {name} ", "dim").append("failed" if failed else figure(score.value), "red" * (low or failed))
-            if failed:
-                reasons[f"{name} failed: {score.reason}"] = None
-            elif low:
+            if low or failed:
                 reasons |= dict.fromkeys(faults(name, score))
         text.append("".join(f"\n    {one_line(reason)}" for reason in reasons))
         self._console.print(text, soft_wrap=True)
@@ -51,15 +50,6 @@ class RowPrinter:
                 *(str(counts[status]) for status in ("scored", "not_applicable", "failed")),
             )
         self._console.print("", table)
-
-
-def faults(metric: str, score: Score) -> list[str]:
-    """What made a score low, a line for each."""
-    lead = "Not retrieved" if metric == "context_recall" else "Unsupported"
-    found = [f"{lead}: {claim.text}" for claim in score.evidence.claims or () if not claim.supported]
-    if score.evidence.missing_ids and metric != "id_precision":
-        found.append(f"Ids not retrieved: {', '.join(score.evidence.missing_ids)}")
-    return found or [f"{metric}: {score.reason}"]
 
 
 def print_calibrations(results: Iterable["Calibration"], identity: str) -> None:
@@ -90,7 +80,7 @@ def print_calibrations(results: Iterable["Calibration"], identity: str) -> None:
     console = open_console()
     console.print(table)
     console.print(
-        f"\nJudge: {identity or 'none'}\nA measure needs both true and false labels. The best threshold was chosen on "
-        "these rows, so expect a little less on others.",
+        f"\nJudge: {identity or 'none'}\nA measure needs both true and false labels.\n"
+        "The best threshold was chosen on these rows, so expect a little less on others.",
         style="dim",
     )

@@ -7,7 +7,7 @@ from contextlib import ExitStack, aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from groundwatch_service.cli import flags
 
@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from groundwatch.offline.grader import RunSettings, Scores
     from groundwatch.offline.tables.reader import Table
 
+DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens, cost and time, and spend nothing.")]
+
 
 def command(
     file: Annotated[Path, Argument(help="Rows of query, chunks and answer: JSON Lines, JSON, CSV, TSV, xlsx, or -.")],
+    dry_run: DryRun = False,
     as_json: flags.Json = False,
     judge: flags.JudgeKind = None,
     metrics: flags.Metrics = None,
@@ -30,12 +33,17 @@ def command(
 ) -> None:
     """Score the rows of a file."""
     from groundwatch.metrics.catalog import Catalog
+    from groundwatch.offline.dry_run import forecast
     from groundwatch.offline.interactions import COLUMNS, read_interactions
     from groundwatch.offline.tables.reader import Table
     from groundwatch_service.settings.loading import load_settings
 
     settings = load_settings(config, judge=judge, metrics=metrics, model=model, rpm=rpm, tpm=tpm, redis=redis)
     catalog, table = Catalog(settings.scoring), Table(file, COLUMNS)
+    if dry_run:
+        found = forecast((each for each, _ in read_interactions(table)), catalog.for_interaction, settings, catalog)
+        print(found.model_dump_json() if as_json else found)
+        return
     # A first pass finds any bad row before a judge is paid.
     total = sum(1 for _ in read_interactions(table)) if catalog.needs_judge else None
     asyncio.run(_score(table, total, settings, catalog, as_json))

@@ -1,0 +1,134 @@
+"""The Python API."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from pydantic import SecretStr, ValidationError
+
+from groundwatch.errors import SettingsError
+from groundwatch.judges.options import JudgeOptions
+from groundwatch.metrics.catalog import Catalog
+from groundwatch.metrics.options import ScoringOptions
+from groundwatch.offline.grader import Scores
+from groundwatch.offline.interactions import COLUMNS, read_interactions
+from groundwatch.offline.options import OfflineOptions
+from groundwatch.offline.resident import callers, resident_grader
+from groundwatch.offline.scorecard import Scorecard
+from groundwatch.offline.tables.reader import Source, Table
+from groundwatch.options import Options
+
+
+class Choices(TypedDict, total=False):
+    """The keywords that all four functions take."""
+
+    metrics: Sequence[str] | str | None
+    judge: str | None
+    """`local` (the default) or `openai`."""
+    model: str | None
+    settings: Mapping[str, Any] | None
+    """`judge`, `scoring`, `offline`, `redis` and `data`, nested as in groundwatch.toml, which is not read."""
+
+
+def score(
+    query: str,
+    chunks: Iterable[Any],
+    answer: str,
+    *,
+    reference: str | None = None,
+    relevant_ids: Iterable[str | int] | None = None,
+    **choices: Unpack[Choices],
+) -> Scores:
+    """One `Score` for each metric. A chunk is text, or a mapping or an object with `text` and perhaps `id`."""
+    return callers.wait(ascore(query, chunks, answer, reference=reference, relevant_ids=relevant_ids, **choices))
+
+
+async def ascore(
+    query: str,
+    chunks: Iterable[Any],
+    answer: str,
+    *,
+    reference: str | None = None,
+    relevant_ids: Iterable[str | int] | None = None,
+    **choices: Unpack[Choices],
+) -> Scores:
+    """`score`, awaited."""
+    row = {"query": query, "chunks": _listed(chunks), "answer": answer}
+    table = Table([row | {"reference": reference, "relevant_ids": _listed(relevant_ids)}], COLUMNS, "score()")
+    interaction, _ = next(read_interactions(table))
+    settings = _settings_from(choices)
+    grader = await resident_grader(settings, _catalog(settings.scoring.model_dump_json()))
+    return await grader.score(interaction)
+
+
+def evaluate(
+    pipeline: Any,
+    golden: Source,
+    *,
+    minimums: Mapping[str, float] | None = None,
+    name: str | None = None,
+    **choices: Unpack[Choices],
+) -> Scorecard:
+    """Runs a golden set, given as a file or as its rows, and gives the scorecard. A failed gate raises nothing.
+
+    An interrupted run never pays the judge twice. With a `name`, it does not ask the pipeline twice either.
+    """
+    return callers.wait(aevaluate(pipeline, golden, minimums=minimums, name=name, **choices))
+
+
+async def aevaluate(
+    pipeline: Any,
+    golden: Source,
+    *,
+    minimums: Mapping[str, float] | None = None,
+    name: str | None = None,
+    **choices: Unpack[Choices],
+) -> Scorecard:
+    """`evaluate`, awaited. An async pipeline runs on the caller's event loop."""
+    from groundwatch.offline.evaluation import Run
+    from groundwatch.offline.golden import read_golden
+
+    settings = _settings_from(choices)
+    run = Run(pipeline, read_golden(golden), settings, minimums or {}, name=name)
+    return await run.finish(await resident_grader(settings, run.catalog))
+
+
+class _Settings(Options):
+    judge: JudgeOptions = JudgeOptions()
+    scoring: ScoringOptions = ScoringOptions()
+    offline: OfflineOptions = OfflineOptions()
+    redis: SecretStr | None = None
+    data: Path = Path(".groundwatch")
+
+    @property
+    def redis_url(self) -> str | None:
+        return self.redis.get_secret_value() if self.redis else None
+
+
+def _settings_from(choices: Choices) -> _Settings:
+    if unknown := choices.keys() - Choices.__annotations__.keys():
+        raise TypeError(f"Unexpected keyword {min(unknown)!r}. There are: {', '.join(Choices.__annotations__)}.")
+    tree = dict(choices.get("settings") or {})
+    for section, key, value in (
+        ("judge", "kind", choices.get("judge")),
+        ("judge", "model", choices.get("model")),
+        ("scoring", "metrics", choices.get("metrics")),
+    ):
+        if value is not None:
+            tree[section] = {**tree.get(section, {}), key: value}
+    try:
+        return _Settings.model_validate(tree)
+    except ValidationError as error:
+        problems = (f"Setting {'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
+        raise SettingsError("\n".join(problems)) from None
+
+
+def _listed(items: Iterable[Any] | None) -> Any:
+    return items if items is None or isinstance(items, str | Mapping) else list(items)
+
+
+@lru_cache(32)
+def _catalog(options: str) -> Catalog:
+    """Kept, since looking for entry points reads every installed package."""
+    return Catalog(ScoringOptions.model_validate_json(options))

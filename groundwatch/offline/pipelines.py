@@ -1,0 +1,166 @@
+"""Asks a user's pipeline, whichever of the accepted shapes it has."""
+
+import asyncio
+import inspect
+import json
+import threading
+import traceback
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from groundwatch.errors import InputError
+from groundwatch.offline.interactions import (
+    ANSWER,
+    ANSWER_NAMES,
+    CHUNK_IDS,
+    CHUNKS,
+    CHUNKS_NAMES,
+    as_chunk,
+    read_chunks,
+)
+from groundwatch.offline.options import OfflineOptions
+from groundwatch.offline.tables.cells import as_text
+from groundwatch.offline.tables.limits import MAX_ROW_CHARACTERS
+from groundwatch.offline.tables.reader import Table
+from groundwatch.records import Chunk, Record
+
+_SHAPES = "an object with retrieve(question) and answer(question), a function that returns both, or an HTTP URL"
+
+
+class Reply(Record):
+    answer: str
+    chunks: list[Chunk]
+
+
+class PipelineFailed(Exception):
+    """The message goes into the scorecard."""
+
+
+def is_url(pipeline: object) -> bool:
+    return isinstance(pipeline, str) and pipeline.startswith(("http://", "https://"))
+
+
+class Pipeline:
+    """Raises `InputError` at once for something that is no pipeline."""
+
+    def __init__(self, target: Any, options: OfflineOptions) -> None:
+        self._options = options
+        self._slots = asyncio.Semaphore(options.pipeline_concurrency)
+        # What may not be asked from several threads, such as a SQLite connection, often may not leave its own.
+        self._in_threads = options.pipeline_concurrency > 1 or is_url(target)
+        self._ask: Callable[[str], Awaitable[Any]]
+        if is_url(target):
+            self._ask = partial(self._call, partial(_post, target, options))
+        elif all(callable(getattr(target, name, None)) for name in ("retrieve", "answer")):
+            self._ask = partial(self._retrieve_and_answer, target)
+        elif callable(target):
+            self._ask = partial(self._call, target)
+        else:
+            raise InputError(f"The pipeline is a {type(target).__name__}. It must be {_SHAPES}.")
+
+    async def ask(self, question: str) -> Reply:
+        seconds = self._options.pipeline_timeout_seconds
+        async with self._slots:
+            try:
+                async with asyncio.timeout(seconds) as limit:
+                    return _as_reply(await self._ask(question))
+            except InputError as error:
+                raise PipelineFailed(str(error).replace(", row 1", "", 1)) from error
+            except (Exception, SystemExit) as error:
+                cause = f"No reply within {seconds:g} s." if limit.expired() else describe(error)
+                raise PipelineFailed(cause) from error
+
+    async def _retrieve_and_answer(self, target: Any, question: str) -> dict[str, Any]:
+        chunks = await self._call(target.retrieve, question)
+        chunks = list(chunks) if inspect.isgenerator(chunks) else chunks
+        arguments = (question, chunks) if _needs_two_arguments(target.answer) else (question,)
+        return {"chunks": chunks, "answer": await self._call(target.answer, *arguments)}
+
+    async def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        if self._in_threads and not inspect.iscoroutinefunction(function):
+            result = await _in_thread(partial(function, *arguments))
+        else:
+            result = function(*arguments)
+        return await result if inspect.isawaitable(result) else result
+
+
+def describe(error: BaseException) -> str:
+    """With the place in the user's code that raised it."""
+    ours = (str(Path(__file__).parent), str(Path(threading.__file__).parent), "<")
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
+    own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {as_text(str(error))[:1000]}{where}"
+
+
+def _needs_two_arguments(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind("question")
+    except TypeError:
+        return True
+    except ValueError:  # Written in C, with no signature to read.
+        pass
+    return False
+
+
+def _in_thread(work: Callable[[], Any]) -> Awaitable[Any]:
+    """A daemon, unlike a pool's thread, so that a call that hangs cannot hold up the exit."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                # asyncio cannot deliver either of these to whoever awaits.
+                is_special = isinstance(error, StopIteration) or not isinstance(error, Exception)
+                outcome.set_exception(RuntimeError(describe(error)) if is_special else error)
+
+    threading.Thread(target=run, name="groundwatch-pipeline", daemon=True).start()
+    return asyncio.wrap_future(outcome)
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """A redirect would drop the question and take the headers to another host."""
+
+    def redirect_request(self, *_: Any) -> None:  # type: ignore[override]
+        return None
+
+
+def _post(url: str, options: OfflineOptions, question: str) -> Any:
+    headers = {name: value.get_secret_value().strip() for name, value in options.pipeline_headers.items()}
+    request = Request(url, json.dumps({"question": question}).encode(), {"Content-Type": "application/json", **headers})
+    with build_opener(_NoRedirects).open(request, timeout=options.pipeline_timeout_seconds) as response:
+        body = response.read(MAX_ROW_CHARACTERS)
+    try:
+        return json.loads(body)
+    except ValueError as error:
+        raise InputError(f"The pipeline's reply is not JSON of at most {MAX_ROW_CHARACTERS >> 20} MB.") from error
+
+
+def _as_reply(result: Any) -> Reply:
+    if isinstance(result, tuple | list) and len(result) == 2:
+        answer, chunks = result if isinstance(result[0], str) else reversed(result)
+        result = {"answer": answer, "chunks": chunks}
+    elif not isinstance(result, Mapping):
+        names = [name for name in (*ANSWER_NAMES, *CHUNKS_NAMES) if hasattr(result, name)]
+        if not names:
+            raise InputError(f"The pipeline returned a {type(result).__name__}, not its answer and its chunks.")
+        result = {name: getattr(result, name) for name in names}
+    if isinstance(chunks := result.get("chunks"), Iterable) and not isinstance(chunks, str | Mapping):
+        result = {**result, "chunks": list(map(as_chunk, chunks))}
+    row = next(iter(Table([result or {"": None}], (ANSWER, CHUNKS, CHUNK_IDS), "The pipeline's reply")))
+    if row.get("answer", lambda cell: cell is None or inspect.isgenerator(cell) or inspect.isasyncgen(cell)):
+        raise InputError("The pipeline gave no answer. Return it whole, as text.")
+    return Reply(answer=row.get("answer", _as_answer), chunks=read_chunks(row) or [])
+
+
+def _as_answer(cell: Any) -> str:
+    text = getattr(cell, "content", cell)  # A chat message.
+    if not isinstance(text, str | int | float):
+        raise ValueError(f"it must be text, not a {type(text).__name__}")
+    return as_text(text)
