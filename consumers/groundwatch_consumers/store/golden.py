@@ -1,0 +1,63 @@
+"""Golden cases made from evaluations."""
+
+import json
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, select
+
+from groundwatch.records import Record
+from groundwatch_consumers.store.review_tables import golden_cases
+from groundwatch_consumers.store.tables import evaluations
+from groundwatch_consumers.store.upserts import upsert
+
+
+class CaseContent(Record):
+    question: str
+    expected_answer: str
+    relevant_chunk_ids: list[str]
+    tags: list[str]
+
+
+class GoldenCase(CaseContent):
+    id: str
+    """That of its evaluation."""
+    app: str
+    trace_id: str | None
+    time: float
+    """When its trace came."""
+
+
+_CASES = select(golden_cases, *evaluations.c["id", "app", "trace_id", "time"]).join(
+    evaluations, evaluations.c.number == golden_cases.c.evaluation
+)
+
+
+def save_case(connection: Connection, number: int, content: CaseContent) -> None:
+    lists = {"relevant_chunk_ids": json.dumps(content.relevant_chunk_ids), "tags": json.dumps(content.tags)}
+    row = {"evaluation": number, "question": content.question, "expected_answer": content.expected_answer, **lists}
+    upsert(connection, golden_cases, [row])
+
+
+def delete_case(connection: Connection, number: int) -> None:
+    connection.execute(delete(golden_cases).where(golden_cases.c.evaluation == number))
+
+
+def find_case(connection: Connection, case_id: str) -> GoldenCase | None:
+    row = connection.execute(_CASES.where(evaluations.c.id == case_id)).first()
+    return _case(row) if row else None
+
+
+def list_cases(connection: Connection, app: str | None, before: int | None, limit: int) -> list[tuple[int, GoldenCase]]:
+    """With their evaluations' numbers, highest first."""
+    query = _CASES.order_by(golden_cases.c.evaluation.desc()).limit(limit)
+    if app:
+        # As an expression, so that the few cases are read, and not the app's many evaluations.
+        query = query.where(evaluations.c.app + "" == app)
+    if before is not None:
+        query = query.where(golden_cases.c.evaluation < before)
+    return [(row.evaluation, _case(row)) for row in connection.execute(query)]
+
+
+def _case(row: Row[Any]) -> GoldenCase:
+    lists = {"relevant_chunk_ids": json.loads(row.relevant_chunk_ids), "tags": json.loads(row.tags)}
+    return GoldenCase.model_validate({**row._asdict(), **lists})

@@ -1,0 +1,192 @@
+"""Finds a page of evaluations at a cost that does not grow with the store.
+
+A query planner cannot know whether a filter is rare or common in this store, and the best index depends on just that.
+So these queries first look, at a bounded cost, and are then written so that only one plan fits.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, tuple_
+
+from groundwatch.options import Fraction
+from groundwatch.records import Status
+from groundwatch_consumers.store.feedback import Rating
+from groundwatch_consumers.store.reading import StoredEvaluation, load_evaluations
+from groundwatch_consumers.store.review_tables import BELIEF, IS_GROUNDED, IS_SHED, feedback
+from groundwatch_consumers.store.tables import evaluations, scores, texts
+
+_FEW = 2000
+"""So many rows can be sorted in a few milliseconds."""
+
+Conditions = list[ColumnElement[bool]]
+
+
+class Search(BaseModel):
+    app: str | None = None
+    since: float | None = None
+    until: float | None = None
+    metric: str | None = None
+    min_score: Fraction | None = None
+    max_score: Fraction | None = None
+    status: Status | Literal["shed"] | None = None
+    version: str | None = None
+    text: str | None = None
+    trace_id: str | None = None
+    feedback: Rating | None = None
+    sort: Literal["newest", "worst"] = "newest"
+
+    @property
+    def scored_metric(self) -> str | None:
+        """Bounds and the worst first need a metric."""
+        needs_one = self.sort == "worst" or self.min_score is not None or self.max_score is not None
+        return self.metric or ("faithfulness" if needs_one else None)
+
+
+class Place(NamedTuple):
+    """Where an evaluation stands in a list: by rank upwards, then newest first."""
+
+    rank: float
+    time: float
+    number: int
+
+
+def search(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
+    if wanted.status in ("failed", "not_applicable"):
+        return _without_value(connection, wanted, after, limit)
+    if wanted.sort == "newest" or wanted.status == "shed":
+        return _newest(connection, wanted, after, limit)
+    if _are_few(connection, select(evaluations.c.number).where(*_indexed(wanted))):
+        return _worst_of_few(connection, wanted, after, limit)
+    return _worst_of_many(connection, wanted, after, limit)
+
+
+def find_evaluations(connection: Connection, ids: list[str]) -> list[StoredEvaluation]:
+    """In the order of `ids`, without those that are not stored."""
+    found = select(evaluations.c.id, evaluations.c.number).where(evaluations.c.id.in_(ids))
+    numbers = {row.id: row.number for row in connection.execute(found)}
+    return load_evaluations(connection, [numbers[id_] for id_ in ids if id_ in numbers])
+
+
+def _newest(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
+    conditions = _on_evaluations(wanted)
+    if wanted.scored_metric or wanted.status == "scored":
+        matches = select(scores.c.evaluation).where(*_on_scores(wanted), *_of_app(wanted))
+        if wanted.scored_metric and _are_few(connection, matches):
+            conditions.append(evaluations.c.number.in_(matches.limit(_FEW)))
+        else:
+            conditions.append(exists().where(scores.c.evaluation == evaluations.c.number, *_on_scores(wanted)))
+    query = _by_time(evaluations.c.time, evaluations.c.number, after).where(*conditions)
+    return [Place(0, *row) for row in connection.execute(query.limit(limit))]
+
+
+def _without_value(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
+    query = _by_time(scores.c.time, scores.c.evaluation, after).distinct()
+    query = query.where(scores.c.value.is_(None), *_on_scores(wanted), *_through_scores(wanted))
+    return [Place(0, *row) for row in connection.execute(query.limit(limit))]
+
+
+def _worst_of_few(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
+    its_own = select(_rank(wanted)).where(scores.c.evaluation == evaluations.c.number, *_on_scores(wanted))
+    query = select(its_own.scalar_subquery(), evaluations.c.time, evaluations.c.number).where(*_on_evaluations(wanted))
+    places = (Place(*row) for row in connection.execute(query) if row[0] is not None)
+    return sorted((place for place in places if not after or _order(place) > _order(after)), key=_order)[:limit]
+
+
+def _worst_of_many(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
+    """Climbs the index of ranks, `_FEW` entries a step.
+
+    A tenth of all scores may be exactly 0. A step that ends in such a tie reads only its newest, and leaps the rest.
+    """
+    rank = _rank(wanted)
+    in_index = [IS_GROUNDED] if rank is BELIEF else [scores.c.metric == wanted.scored_metric, *_of_app(wanted)]
+    conditions = [*in_index, scores.c.shown, *_through_scores(wanted)]
+    lowest, highest = wanted.min_score or 0.0, 1.0 if wanted.max_score is None else wanted.max_score
+    # Adding 0 keeps the database from seeking by these bounds, in place of those of the step.
+    conditions.append((scores.c.value + 0).between(lowest, highest))
+    top = highest + (rank is BELIEF)
+
+    edge = after.rank if after else lowest
+    found: list[Place] = []
+    while True:
+        tie = _by_time(scores.c.time, scores.c.evaluation, after).where(rank == edge, *conditions)
+        found += [Place(edge, *row) for row in connection.execute(tie.limit(limit - len(found)))]
+        if len(found) == limit or edge >= top:
+            return found
+        step = select(rank).where(*in_index, rank > edge).order_by(rank).offset(_FEW).limit(1)
+        passed, edge, after = edge, min(connection.scalar(step) or top, top), None
+        between = select(rank, scores.c.time, scores.c.evaluation).where(rank > passed, rank < edge, *conditions)
+        between = between.order_by(rank, scores.c.time.desc(), scores.c.evaluation.desc())
+        found += [Place(*row) for row in connection.execute(between.limit(limit - len(found)))]
+
+
+def _order(place: Place) -> tuple[float, float, int]:
+    return place.rank, -place.time, -place.number
+
+
+def _rank(wanted: Search) -> ColumnElement[float]:
+    return BELIEF if wanted.scored_metric == "grounded" else scores.c.value
+
+
+def _are_few(connection: Connection, rows: Select[Any]) -> bool:
+    return (connection.scalar(select(func.count()).select_from(rows.limit(_FEW).subquery())) or 0) < _FEW
+
+
+def _by_time(time: ColumnElement[float], number: ColumnElement[int], after: Place | None) -> Select[float, int]:
+    query = select(time, number).order_by(time.desc(), number.desc())
+    return query.where(tuple_(time, number) < (after.time, after.number)) if after else query
+
+
+def _within(time: ColumnElement[float], wanted: Search) -> Conditions:
+    since, until = wanted.since, wanted.until
+    return [*([] if since is None else [time >= since]), *([] if until is None else [time < until])]
+
+
+def _indexed(wanted: Search) -> Conditions:
+    c = evaluations.c
+    if wanted.trace_id:
+        return [c.trace_id == wanted.trace_id.lower()]
+    equal = ((c.app, wanted.app), (c.version, wanted.version))
+    return [*(column == value for column, value in equal if value), *_within(c.time, wanted)]
+
+
+def _on_evaluations(wanted: Search) -> Conditions:
+    c = evaluations.c
+    conditions = _indexed(wanted.model_copy(update={"trace_id": None}))
+    if wanted.trace_id:
+        # Through the key, or the index of app and time might be taken for its order.
+        other = evaluations.alias()
+        conditions.append(c.number.in_(select(other.c.number).where(other.c.trace_id == wanted.trace_id.lower())))
+    if wanted.status == "shed":
+        conditions.append(IS_SHED)
+    if wanted.feedback:
+        conditions.append(exists().where(feedback.c.trace_id == c.trace_id, feedback.c.rating == wanted.feedback))
+    if wanted.text:
+        holds_it = texts.c.searchable.contains(wanted.text.casefold(), autoescape=True)
+        conditions.append(exists().where(texts.c.evaluation == c.number, holds_it))
+    return conditions
+
+
+def _of_app(wanted: Search) -> Conditions:
+    return [scores.c.app == wanted.app] if wanted.app else []
+
+
+def _on_scores(wanted: Search) -> Conditions:
+    conditions: Conditions = [scores.c.shown]
+    if wanted.scored_metric:
+        conditions.append(scores.c.metric == wanted.scored_metric)
+    if wanted.status not in (None, "shed"):
+        conditions.append(scores.c.status == wanted.status)
+    if wanted.min_score is not None:
+        conditions.append(scores.c.value >= wanted.min_score)
+    if wanted.max_score is not None:
+        conditions.append(scores.c.value <= wanted.max_score)
+    return conditions
+
+
+def _through_scores(wanted: Search) -> Conditions:
+    """The conditions on an evaluation, for a query that reads `scores`."""
+    conditions = [*_of_app(wanted), *_within(scores.c.time, wanted)]
+    if rest := _on_evaluations(wanted.model_copy(update={"app": None, "since": None, "until": None})):
+        conditions.append(exists().where(evaluations.c.number == scores.c.evaluation, *rest))
+    return conditions

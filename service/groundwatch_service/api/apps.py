@@ -1,0 +1,139 @@
+"""Apps: their metrics over time, detectors, funnel and spend."""
+
+import time
+from collections import defaultdict
+from math import ceil
+from typing import Annotated, Any
+
+from fastapi import Query
+from sqlalchemy import Connection, Row
+
+from groundwatch.monitoring.records import Incident, Reading
+from groundwatch_consumers.store import overview
+from groundwatch_consumers.store.incidents import list_incidents, readings_by_app
+from groundwatch_consumers.store.periods import DAY, HOUR, MINUTE
+from groundwatch_consumers.store.totals import Totals
+from groundwatch_service.api.app_models import App, AppState, Funnel, Gauge, MetricState
+from groundwatch_service.api.backend import Backend, Given, Model, found, new_router
+from groundwatch_service.api.parameters import Limit, Moment, Page, Paging
+
+router = new_router("apps")
+
+_STEPS = (2, 5, 10, 30, *(MINUTE * n for n in (1, 2, 5, 15, 30)), *(HOUR * n for n in (1, 2, 4, 8)), DAY, 7 * DAY)
+_MOST_POINTS = 100
+_FEWEST_POINTS = 12
+_SCORES_A_POINT = 10
+_MOST_SINGLE_SCORES = 5000
+_MINUTES_KEPT_FOR = 7 * DAY
+_SILENT_AFTER = HOUR
+
+
+class Period(Model):
+    """The last 24 hours unless given."""
+
+    since: Moment = None
+    until: Moment = None
+
+    def bounds(self) -> tuple[float, float]:
+        until = time.time() if self.until is None else min(self.until, time.time())
+        return min(until, until - DAY if self.since is None else self.since), until
+
+
+class AppListing(Paging, Period):
+    limit: Limit = 12
+
+
+@router.get("/apps")
+def list_apps(backend: Given, listing: Annotated[AppListing, Query()]) -> Page[App]:
+    """Those with an open incident first, and those with no scores last."""
+    after = listing.after(tuple[bool, bool, str])
+    with backend.store.read() as connection:
+        troubled = {incident.app for incident in list_incidents(connection, status="open")}
+
+        def place(row: Row[Any]) -> tuple[bool, bool, str]:
+            return row.app not in troubled, not row.scored_time, row.app
+
+        rows = sorted((row for row in overview.list_apps(connection) if not after or place(row) > after), key=place)
+        shown, next_ = listing.cut(rows, place)
+        readings = readings_by_app(connection)
+        return Page(items=[_app(backend, connection, row, readings, listing) for row in shown], next=next_)
+
+
+@router.get("/apps/{app:path}")
+def get_app(backend: Given, app: str, period: Annotated[Period, Query()]) -> App:
+    with backend.store.read() as connection:
+        row = found(overview.find_app(connection, app), "app")
+        return _app(backend, connection, row, readings_by_app(connection), period)
+
+
+def _app(
+    backend: Backend, connection: Connection, row: Row[Any], all_readings: dict[str, list[Reading]], period: Period
+) -> App:
+    since, until = period.bounds()
+    since = min(until, max(since, row.first_seen))
+    finest = MINUTE if since > time.time() - _MINUTES_KEPT_FOR else HOUR
+    whole = (row.app, int(since // finest) * finest, (int(until // finest) + 1) * finest)
+
+    readings = {reading.metric: reading for reading in all_readings.get(row.app, ())}
+    totals: dict[str, Totals] = defaultdict(Totals, {metric: Totals() for metric in readings})
+    for (metric, _), of_judge in overview.totals_by_judge(connection, *whole).items():
+        totals[metric] += of_judge
+
+    step = _step(until - since, [one.scored for one in totals.values()], finest)
+    times = range(int(since // step) * step, ceil(until), step)
+    means = overview.means_over_time(connection, row.app, times.start, times.stop, step)
+    incidents = [
+        incident
+        for incident in list_incidents(connection, app=row.app)
+        if incident.ended_at is None or (incident.began_at < until and incident.ended_at > since)
+    ]
+    metrics = []
+    for metric in sorted(totals, key=backend.order_of):
+        points = [means[metric].get(start, (None, 0)) for start in times]
+        threshold = backend.threshold_of(metric)
+        metrics.append(
+            MetricState(
+                **dict(Gauge.of(totals[metric], passes=threshold is not None)),
+                metric=metric,
+                stage=backend.stage_of(metric),
+                threshold=threshold,
+                reading=readings.get(metric),
+                means=[mean if mean is None else round(mean, 4) for mean, _ in points],
+                counts=[count for _, count in points],
+            )
+        )
+    # The app is as blind as the detector that would page for it.
+    leading = min(
+        readings.values(), key=lambda one: (one.severity != "page", backend.order_of(one.metric)), default=None
+    )
+    return App(
+        name=row.app,
+        state=_state(row.scored_time, leading, incidents),
+        newest_score_at=row.scored_time or None,
+        seconds_to_detect=leading.seconds_to_detect if leading else None,
+        since=times.start,
+        until=times.stop,
+        step=step,
+        times=list(times),
+        metrics=metrics,
+        funnel=Funnel.of(overview.count_outcomes(connection, *whole)),
+        spend=overview.sum_spend(connection, *whole),
+        skips=overview.latest_skips(connection, *whole[:2]),
+        incidents=incidents,
+    )
+
+
+def _step(seconds: float, scored: list[float], finest: int) -> int:
+    """As fine as the scores allow: a line of means of two or three scores shows only noise."""
+    points = min(_MOST_POINTS, max(_FEWEST_POINTS, max(scored, default=0) / _SCORES_A_POINT))
+    single_scores = finest == MINUTE and sum(scored) <= _MOST_SINGLE_SCORES
+    fitting = (step for step in _STEPS if step * points >= seconds and (step >= finest or single_scores))
+    return next(fitting, _STEPS[-1])
+
+
+def _state(newest_score_at: float, leading: Reading | None, incidents: list[Incident]) -> AppState:
+    if any(incident.status == "open" for incident in incidents):
+        return "drifting"
+    if newest_score_at < time.time() - _SILENT_AFTER:
+        return "silent"
+    return leading.state if leading else "learning"

@@ -1,0 +1,123 @@
+"""Evaluations: listed, one by one, and exported."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field, WrapSerializer
+from sqlalchemy import Connection
+
+from groundwatch.records import Interaction, Sample, Score
+from groundwatch_consumers.store.feedback import Rating, ratings_of
+from groundwatch_consumers.store.reading import StoredEvaluation, load_evaluations
+from groundwatch_consumers.store.searching import Place, Search, find_evaluations, search
+from groundwatch_service.api.backend import Backend, Given, Model, found, new_router
+from groundwatch_service.api.downloads import DOWNLOAD, Format, csv_download, every_item, iso, json_lines_download
+from groundwatch_service.api.parameters import Moment, Number, Page, Paging, Seconds, TraceId
+
+router = new_router("evaluations")
+
+_CSV_COLUMNS = ("id", "trace_id", "app", "version", "model", "query", "chunks", "answer", "reference", "feedback")
+
+
+def _as_printed(score: Score, _: object):  # type: ignore[no-untyped-def]  # A return type would replace the schema.
+    return score.as_json()
+
+
+PrintedScore = Annotated[Score, WrapSerializer(_as_printed)]
+
+
+class EvaluationItem(Interaction):
+    """An interaction with its scores. Times are Unix seconds."""
+
+    scores: dict[str, PrintedScore]
+    other_scores: list[tuple[str, PrintedScore]]
+    time: float
+    scored_at: float
+    sample: Sample
+    shed: bool
+    backfilled: bool
+    has_text: bool
+    feedback: Rating | None
+    trace_url: str | None
+
+
+class Filters(Model, Search):
+    since: Moment = None
+    until: Moment = None
+    text: str | None = Field(None, max_length=200)
+    """A phrase in the query or the answer, in any case."""
+    trace_id: TraceId | None = None
+
+
+class Listing(Paging, Filters):
+    pass
+
+
+class Export(Filters):
+    format: Format = "jsonl"
+
+
+@router.get("/evaluations")
+def list_evaluations(backend: Given, listing: Annotated[Listing, Query()]) -> Page[EvaluationItem]:
+    """`min_score`, `max_score`, `status` and `sort=worst` are about `metric`, which for bounds and order is
+    faithfulness unless given."""
+    after = listing.after(tuple[Seconds, Seconds, Number])
+    with backend.store.read() as connection:
+        places, next_ = listing.cut(search(connection, listing, after and Place(*after), listing.limit + 1), tuple)
+        stored = load_evaluations(connection, [place.number for place in places])
+        return Page(items=as_items(backend, connection, stored), next=next_)
+
+
+@router.get("/evaluations/{evaluation_id}")
+def get_evaluation(backend: Given, evaluation_id: str) -> EvaluationItem:
+    with backend.store.read() as connection:
+        return as_items(backend, connection, [require_evaluation(connection, evaluation_id)])[0]
+
+
+@router.get("/exports/evaluations", **DOWNLOAD)
+def export_evaluations(backend: Given, export: Annotated[Export, Query()]) -> StreamingResponse:
+    """All that match. `groundwatch score` reads either format."""
+    filters = export.model_dump(exclude={"format"})
+    items = every_item(lambda paging: list_evaluations(backend, Listing(**filters, **paging)))
+    if export.format == "jsonl":
+        return json_lines_download("evaluations", (item.model_dump(mode="json") for item in items))
+    metrics = list(dict.fromkeys([*backend.catalog.by_name, *filter(None, [export.metric])]))
+    header = ["time", *_CSV_COLUMNS, *(f"{metric}{part}" for metric in metrics for part in ("", "_status", "_reason"))]
+    return csv_download("evaluations", header, (list(_cells(item, metrics)) for item in items))
+
+
+def require_evaluation(connection: Connection, evaluation_id: str) -> StoredEvaluation:
+    return found(next(iter(find_evaluations(connection, [evaluation_id])), None), "evaluation")
+
+
+def as_items(backend: Backend, connection: Connection, stored: Sequence[StoredEvaluation]) -> list[EvaluationItem]:
+    ratings = ratings_of(connection, [one.interaction.trace_id for one in stored if one.interaction.trace_id])
+    return [
+        EvaluationItem(
+            **dict(one.interaction),
+            **dict(one),
+            feedback=ratings.get((one.interaction.trace_id or "").lower()),
+            trace_url=_trace_url(backend.settings.pages.trace_url, one.interaction),
+        )
+        for one in stored
+    ]
+
+
+def _trace_url(template: str | None, interaction: Interaction) -> str | None:
+    if not template or not interaction.trace_id:
+        return None
+    # Not str.format: Grafana's links hold JSON, with braces of their own.
+    for name in ("trace_id", "span_id", "app"):
+        template = template.replace(f"{{{name}}}", quote(getattr(interaction, name) or "", safe=""))
+    return template
+
+
+def _cells(item: EvaluationItem, metrics: list[str]) -> Iterator[Any]:
+    fields = item.model_dump(mode="json", include=set(_CSV_COLUMNS), exclude_none=True)
+    yield iso(item.time)
+    yield from map(fields.get, _CSV_COLUMNS)
+    for score in map(item.scores.get, metrics):
+        yield from (score.value, score.status, score.reason) if score else (None, None, None)

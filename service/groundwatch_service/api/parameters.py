@@ -1,0 +1,92 @@
+"""Paging by cursor, and the ways to write a time or a trace id."""
+
+import base64
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import HTTPException
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WithJsonSchema
+
+from groundwatch_service.api.backend import Model
+
+T = TypeVar("T")
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_YEAR_3000 = 32_503_680_000
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+
+
+def _seconds(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    if not text:
+        return None
+    if ago := re.fullmatch(r"(?:now-)?([0-9]{1,6})([smhdw])", text):
+        return max(0.0, time.time() - int(ago[1]) * _UNIT_SECONDS[ago[2]])
+    if re.fullmatch(r"[0-9]{1,14}(\.[0-9]+)?", text):
+        return float(text) / 1000 if float(text) > _YEAR_3000 else float(text)  # Grafana gives milliseconds.
+    try:
+        # In a URL, the + of an offset arrives as a space unless it was escaped.
+        moment = datetime.fromisoformat(re.sub(r"(:[0-9.]+) ([0-9]{2}:?[0-9]{2})$", r"\1+\2", text))
+    except ValueError:
+        raise ValueError("Give a time ago such as 24h, an ISO 8601 time, or Unix seconds") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def plain_trace_id(text: str) -> str:
+    text = text.strip().lower()
+    return text.replace("-", "") if _UUID.fullmatch(text) else text
+
+
+Seconds = Annotated[float, Field(ge=0, le=_YEAR_3000)]
+Moment = Annotated[
+    Seconds | None,
+    BeforeValidator(_seconds),
+    WithJsonSchema({"type": "string", "examples": ["24h", "2026-01-31T08:00:00Z", "1769846400"]}),
+    Field(description="A time ago, an ISO 8601 time (UTC unless it says otherwise), or Unix seconds."),
+]
+TraceId = Annotated[str, Field(max_length=128), AfterValidator(plain_trace_id)]
+Limit = Annotated[int, Field(ge=1, le=500)]
+Number = Annotated[int, Field(ge=0, lt=1 << 63)]
+
+
+class Paging(Model):
+    limit: Limit = 50
+    cursor: str | None = Field(None, max_length=2000)
+    """The `next` of the page before."""
+
+    def after(self, shape: Any) -> Any:
+        """What the cursor holds, as a tuple of that shape; None on the first page."""
+        if not self.cursor:
+            return None
+        try:
+            return _adapter(shape).validate_json(base64.urlsafe_b64decode(self.cursor + "=="))
+        except ValueError:
+            raise HTTPException(422, "cursor: Give the `next` of the page before, as it came.") from None
+
+    def cut(self, rows: Sequence[T], place: Callable[[T], tuple[object, ...]]) -> tuple[Sequence[T], str | None]:
+        """A page and its `next`, from rows that were read with a limit of one more."""
+        if len(rows) <= self.limit:
+            return rows, None
+        last = json.dumps(place(rows[self.limit - 1]), separators=(",", ":"))
+        return rows[: self.limit], base64.urlsafe_b64encode(last.encode()).decode().rstrip("=")
+
+
+class AppPaging(Paging):
+    app: str | None = None
+
+
+class Page(Model, Generic[T]):
+    items: Sequence[T]
+    next: str | None
+    """The cursor of the next page; null on the last."""
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)

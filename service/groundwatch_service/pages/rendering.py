@@ -1,0 +1,119 @@
+"""Fills the templates, and sends them under a policy that lets nothing in them run."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from groundwatch.monitoring.records import Incident
+from groundwatch_consumers.store.incidents import list_incidents
+from groundwatch_service.api.app_models import App, MetricState
+from groundwatch_service.api.backend import HEADERS, Backend, JsonRoute
+from groundwatch_service.api.downloads import iso
+from groundwatch_service.api.incidents import main_shift
+from groundwatch_service.pages import marking, wording
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+_HEADERS = {**HEADERS, "Content-Security-Policy": _POLICY, "Referrer-Policy": "same-origin"}
+_TITLES = {404: "Not found", 422: "This link cannot be read", 503: "The store cannot be reached"}
+_FILTERS = ("ago", "cause", "count", "decimal", "duration", "money", "outcome", "percent", "signed", "utc", "words")
+
+
+class Templates:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        # Behind a proxy that serves the pages under a path, links must hold that path.
+        self._root = urlsplit(backend.settings.base_url).path
+        self._environment = Environment(
+            loader=PackageLoader("groundwatch_service.pages"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._environment.filters |= {name: getattr(wording, name) for name in _FILTERS}
+        self._environment.filters |= {
+            "iso": iso,
+            "main_shift": partial(main_shift, backend),
+            "headline": self._headline,
+        }
+        self._environment.globals |= {
+            "root": self._root,
+            "url": self._url,
+            "amended": self._amended,
+            "by_stage": self._by_stage,
+            "threshold_of": backend.threshold_of,
+            "question": self._question,
+            "chart_data": _chart_data,
+            "obstacles_of": wording.obstacles,
+            "claims_of": marking.claims_of,
+            "answer_pieces": marking.answer_pieces,
+            "chunk_pieces": marking.chunk_pieces,
+            "chunk_verdicts": marking.chunk_verdicts,
+        }
+
+    def page(self, request: Request, name: str, **values: object) -> Response:
+        with self._backend.store.read() as connection:
+            open_incidents = len(list_incidents(connection, status="open"))
+        return self._respond(request, name, 200, open_incidents=open_incidents, **values)
+
+    def refusal(self, request: Request, status: int, detail: str) -> Response:
+        title = _TITLES.get(status, "Refused")
+        return self._respond(request, "error", status, open_incidents=0, title=title, detail=detail)
+
+    def _respond(self, request: Request, name: str, status: int, **values: object) -> Response:
+        html = self._environment.get_template(f"{name}.html").render(request=request, **values)
+        return HTMLResponse(html.encode(errors="replace"), status, _HEADERS)
+
+    def _url(self, path: str, *names: str, **query: object) -> str:
+        given = {name: value for name, value in query.items() if value is not None}
+        whole = "/".join([self._root + path, *(quote(name, safe="") for name in names)])
+        return f"{whole}?{urlencode(given)}" if given else whole
+
+    def _amended(self, request: Request, path: str | None = None, /, **changes: object) -> str:
+        """The first page of this list, or of that at `path`, with some parameters changed."""
+        query = {**request.query_params, "cursor": None, **changes}
+        given = urlencode({name: value for name, value in query.items() if value is not None})
+        return (path or self._root + quote(request.scope["path"])) + (given and f"?{given}")
+
+    def _by_stage(self, metrics: Iterable[str]) -> list[tuple[str, list[str]]]:
+        ordered = sorted(set(metrics), key=self._backend.order_of)
+        return [(stage, list(names)) for stage, names in groupby(ordered, self._backend.stage_of)]
+
+    def _headline(self, incident: Incident) -> str:
+        return wording.movement(main_shift(self._backend, incident))
+
+    def _question(self, metric: str) -> str:
+        if rubric := self._backend.settings.scoring.rubrics.get(metric):
+            return f"Does this hold? {rubric.rubric}"
+        return wording.question(metric, self._backend.threshold_of(metric))
+
+
+class PageRoute(JsonRoute):
+    """Refuses with a page."""
+
+    def refuse(self, request: Request, status: int, detail: str) -> Response:
+        templates: Templates = request.app.state.templates
+        return templates.refusal(request, status, detail)
+
+
+def _chart_data(app: App, state: MetricState, baseline: float | None) -> dict[str, Any]:
+    return {
+        **app.model_dump(include={"since", "until", "step", "times"}),
+        **state.model_dump(include={"means", "counts", "threshold"}),
+        "baseline": baseline,
+        "incidents": [
+            (incident.began_at, incident.ended_at)
+            for incident in app.incidents
+            if any(shift.metric == state.metric for shift in incident.shifts)
+        ],
+    }

@@ -1,0 +1,156 @@
+"""The pages. Each shows what the API's functions return."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi.exception_handlers import http_exception_handler
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.types import Scope
+
+from groundwatch_consumers.store.database import Store
+from groundwatch_consumers.store.golden import find_case
+from groundwatch_consumers.store.overview import list_apps
+from groundwatch_service.api import agreement, apps, evaluations, feedback, golden, incidents, labels
+from groundwatch_service.api.backend import Backend, Given, Reviewer
+from groundwatch_service.api.parameters import AppPaging
+from groundwatch_service.pages.rendering import PageRoute, Templates
+from groundwatch_service.settings.model import Settings
+
+router = APIRouter(route_class=PageRoute, include_in_schema=False)
+
+
+def add_pages(app: FastAPI, store: Store, settings: Settings) -> None:
+    """After `add_api`."""
+    app.state.templates = Templates(app.state.backend)
+    app.include_router(router)
+    app.mount("/static", _Assets(directory=Path(__file__).with_name("static")))
+    app.add_exception_handler(404, _not_found)
+
+
+class _Assets(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"  # Or an upgrade would meet the old style sheets.
+        return response
+
+
+async def _not_found(request: Request, error: Exception) -> Response:
+    if "text/html" in request.headers.get("accept", ""):
+        return _templates(request).refusal(request, 404, "There is no page at this address.")
+    return await http_exception_handler(request, HTTPException(404))
+
+
+def _templates(request: Request) -> Templates:
+    templates: Templates = request.app.state.templates
+    return templates
+
+
+def _show(request: Request, name: str, **values: object) -> Response:
+    return _templates(request).page(request, name, **values)
+
+
+def _app_names(backend: Backend) -> list[str]:
+    with backend.store.read() as connection:
+        return [row.app for row in list_apps(connection) if row.evaluated_time]
+
+
+@router.get("/")
+def overview(request: Request, backend: Given, listing: Annotated[apps.AppListing, Query()]) -> Response:
+    page = apps.list_apps(backend, listing)
+    if not page.items and not listing.cursor:
+        settings = backend.settings
+        return _show(request, "first_run", base_url=settings.base_url, needs_token=not settings.access.is_open)
+    open_ones = incidents.list_incidents(backend, incidents.IncidentListing(status="open"))
+    return _show(request, "overview", page=page, incidents=open_ones.items)
+
+
+@router.get("/apps/{app:path}")
+def one_app(request: Request, backend: Given, app: str, period: Annotated[apps.Period, Query()]) -> Response:
+    shown = apps.get_app(backend, app, period)
+    thumbs: Counter[str] = Counter()
+    for some in feedback.get_feedback(backend, period).items:
+        if some.app == shown.name:
+            thumbs.update({some.rating: some.count, "unevaluated": 0 if some.evaluated else some.count})
+        elif some.app is None:
+            thumbs["of_no_app"] += some.count
+    return _show(request, "app", app=shown, thumbs=thumbs)
+
+
+@router.get("/incidents")
+def incident_list(request: Request, backend: Given, listing: Annotated[incidents.IncidentListing, Query()]) -> Response:
+    return _show(request, "incidents", page=incidents.list_incidents(backend, listing), app=listing.app)
+
+
+@router.get("/incidents/{incident_id}")
+def one_incident(request: Request, backend: Given, incident_id: str) -> Response:
+    incident = incidents.get_incident(backend, incident_id)
+    ended = incident.ended_at or time.time()
+    margin = max(3600, 2 * (ended - incident.began_at))
+    period = apps.Period(since=max(0, incident.began_at - margin), until=ended + margin / 4)
+    around = apps.get_app(backend, incident.app, period)
+    figures = {
+        shift.metric: shift for shift in (*(incident.diagnosis.figures if incident.diagnosis else ()), *incident.shifts)
+    }
+    # The metric that moved, and beside it the other stage's, which tells whose fault it is.
+    main = incidents.main_shift(backend, incident).metric
+    others = [state for state in around.metrics if state.stage != backend.stage_of(main) and state.scored]
+    others.sort(key=lambda state: all(shift.metric != state.metric for shift in incident.shifts))
+    return _show(
+        request,
+        "incident",
+        incident=incident,
+        around=around,
+        figures=figures,
+        charted=[state for state in around.metrics if state.metric == main] + others[:1],
+        worst=incidents.worst_of(backend, incident, before=False).model_dump(exclude_defaults=True),
+        worst_before=incidents.worst_of(backend, incident, before=True).model_dump(exclude_defaults=True),
+    )
+
+
+@router.get("/evaluations")
+def evaluation_list(request: Request, backend: Given, listing: Annotated[evaluations.Listing, Query()]) -> Response:
+    page = evaluations.list_evaluations(backend, listing)
+    return _show(
+        request, "evaluations", page=page, filters=listing, apps=_app_names(backend), metrics=backend.catalog.by_name
+    )
+
+
+@router.get("/evaluations/{evaluation_id}")
+def one_evaluation(request: Request, backend: Given, reviewer: Reviewer, evaluation_id: str) -> Response:
+    item = evaluations.get_evaluation(backend, evaluation_id)
+    given = labels.list_labels(backend, labels.LabelListing(evaluation_id=item.id)).items
+    own = {label.metric: label.verdict for label in reversed(given) if label.reviewer == reviewer}
+    with backend.store.read() as connection:
+        case = find_case(connection, item.id)
+    return _show(request, "evaluation", item=item, own_verdicts=own, golden_case=case)
+
+
+@router.get("/spot-checks")
+def spot_checks(request: Request, backend: Given, app: str | None = None) -> Response:
+    standings = agreement.get_agreement(backend, app).items
+    return _show(request, "spot_checks", standings=standings, app=app, days=backend.settings.pages.spot_check_days)
+
+
+@router.get("/spot-checks/{check_id}")
+def one_spot_check(request: Request, backend: Given, check_id: str) -> Response:
+    check = labels.get_spot_check(backend, check_id)
+    done = sum(
+        one.recent_labels for one in agreement.get_agreement(backend, check.app).items if one.metric == check.metric
+    )
+    return _show(request, "spot_check", check=check, done=done)
+
+
+@router.get("/golden")
+def golden_set(request: Request, backend: Given, listing: Annotated[AppPaging, Query()]) -> Response:
+    page, days = golden.list_cases(backend, listing), backend.store.options.text_days
+    return _show(request, "golden_set", page=page, app=listing.app, apps=_app_names(backend), days=days)
+
+
+@router.get("/golden/{case_id}")
+def one_case(request: Request, backend: Given, case_id: str) -> Response:
+    case = golden.get_case(backend, case_id)
+    return _show(request, "golden_case", case=case, item=evaluations.get_evaluation(backend, case_id))
