@@ -55,7 +55,11 @@ class Attributes(Mapping[str, Any]):
 
     def get(self, key: str, default: Any = None) -> Any:
         value = self._values.get(key)
-        return default if value is None else _plain(value)
+        return default if value is None else value.string_value or _plain(value)
+
+    def texts(self) -> Iterator[tuple[str, str]]:
+        """Each key with its string, which is empty for a value of another type."""
+        return ((key, value.string_value) for key, value in self._values.items())
 
 
 @dataclass(slots=True, eq=False)
@@ -96,7 +100,7 @@ class Span:
 def decode_spans(data: bytes) -> list[Span]:
     """The spans of an export request. One without valid ids is left out."""
     spans = []
-    for by_resource in _parse(TracesData, data).resource_spans:
+    for by_resource in parse_repairing(TracesData, data).resource_spans:
         resource = Attributes(by_resource.resource.attributes)
         for by_scope in by_resource.scope_spans:
             scope = by_scope.scope.name
@@ -131,7 +135,7 @@ def decode_spans(data: bytes) -> list[Span]:
 def decode_logs(data: bytes) -> list[LogEvent]:
     """The log records of an export request. One that belongs to no trace is left out."""
     events = []
-    for by_resource in _parse(LogsData, data).resource_logs:
+    for by_resource in parse_repairing(LogsData, data).resource_logs:
         for by_scope in by_resource.scope_logs:
             for record in by_scope.log_records:
                 if trace_id := _hex(record.trace_id, 16):
@@ -146,7 +150,8 @@ def _hex(identifier: bytes, size: int) -> str:
     return identifier.hex() if len(identifier) == size and any(identifier) else ""
 
 
-def _parse(kind: type[M], data: bytes) -> M:
+def parse_repairing(kind: type[M], data: bytes) -> M:
+    """A message, without what is unreadable in it."""
     try:
         return kind.FromString(data)
     except DecodeError:

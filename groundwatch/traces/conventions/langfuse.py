@@ -1,0 +1,13 @@
+"""Langfuse's SDKs."""
+
+from groundwatch.traces.steps import Step
+
+
+class Langfuse(Step):
+    convention = "Langfuse"
+    capture_advice = "Leave capture_input and capture_output on in @observe, and let Langfuse's mask keep the text."
+    kind_key = "langfuse.observation.type"
+    kinds = {"generation": "generation", "retriever": "retrieval", "tool": "tool", "embedding": "embedding"}
+    input_keys = ("langfuse.observation.input", "langfuse.trace.input")
+    output_keys = ("langfuse.observation.output", "langfuse.trace.output")
+    model_keys = ("langfuse.observation.model.name",)

@@ -1,0 +1,46 @@
+"""groundwatch's own spans, from the Recorder and the API: the GenAI conventions, to be taken as they stand."""
+
+from groundwatch.traces.conventions.genai import GenAI
+from groundwatch.traces.documents import Document, document_of
+from groundwatch.traces.encoding import CHUNK_COUNT, DOCUMENTS, INPUT, OUTPUT
+from groundwatch.traces.messages import Message
+from groundwatch.traces.otlp import Span
+from groundwatch.traces.steps import Kind
+
+
+class Recorded(GenAI):
+    convention = "groundwatch"
+    capture_advice = "Give the Recorder the answer: call `answer`, or pass the stream through `stream`."
+    verbatim = True
+
+    @classmethod
+    def claims(cls, span: Span) -> bool:
+        return CHUNK_COUNT in span.attributes
+
+    def read_kind(self) -> Kind:
+        return "retrieval" if super().read_kind() == "retrieval" else "generation"
+
+    def read_count(self) -> int | None:
+        count = self.attributes[CHUNK_COUNT]
+        return count if isinstance(count, int) else None
+
+    def read_prompt(self) -> list[Message]:
+        return self._messages(INPUT, "user")
+
+    def read_reply(self) -> Message | None:
+        return next(iter(self._messages(OUTPUT, "assistant")), None)
+
+    def read_documents(self) -> list[Document] | None:
+        listed = self.value(DOCUMENTS)
+        if not isinstance(listed, list) or not all(isinstance(item, dict) for item in listed):
+            return None
+        documents = [document_of(None, score=item.get("score")) for item in listed]
+        for document, item in zip(documents, listed, strict=True):
+            document.text, document.id = str(item.get("content", "")), str(item["id"]) if "id" in item else None
+        return documents
+
+    def _messages(self, key: str, role: str) -> list[Message]:
+        match self.value(key):
+            case [{"parts": [{"content": str(text)}]}]:
+                return [Message(role, text)]
+        return []

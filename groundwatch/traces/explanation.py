@@ -1,0 +1,92 @@
+"""An extraction for people to read: the span tree, where each field came from, or what to change."""
+
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator
+
+from groundwatch.records import Interaction
+from groundwatch.traces.extraction import Extraction
+from groundwatch.traces.steps import Step
+from groundwatch.traces.turns import Turn
+
+_WIDTH = 110
+_MAX_SPANS = 200
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]+")
+_CHUNK_SOURCES = {
+    "given": "as recorded by",
+    "retriever": "from",
+    "tool": "from the result of",
+    "prompt": "from the prompt of",
+}
+
+
+def explain(extraction: Extraction) -> str:
+    lines = [f"trace {extraction.trace_id}  app {_one_line(extraction.app)}", *_span_tree(extraction)]
+    for interaction, turn in zip(extraction.interactions, extraction.turns, strict=True):
+        lines += ["", *_fields(interaction, turn)]
+    if extraction.skip:
+        lines += ["", f"  skipped: {extraction.skip.reason}", *_wrapped(extraction.skip.advice)]
+    return "\n".join(lines) + "\n"
+
+
+def _span_tree(extraction: Extraction) -> Iterator[str]:
+    gives: dict[str, dict[str, None]] = defaultdict(dict)
+    for turn in extraction.turns:
+        sources = [("query", turn.query.step)] if turn.query else []
+        for name, step in (*sources, *(("chunks", step) for step in turn.context.steps), ("answer", turn.step)):
+            gives[step.span.span_id][name] = None
+    pending = [(root, 1) for root in reversed(extraction.tree.roots)]
+    for _ in range(_MAX_SPANS):
+        if not pending:
+            return
+        step, depth = pending.pop()
+        pending += [(child, depth + 1) for child in reversed(step.children)]
+        names = gives.get(step.span.span_id)
+        yield (
+            "  " * depth + _one_line(step.span.name, 60) + _notes(step) + (f"  <- {', '.join(names)}" if names else "")
+        )
+    if pending:
+        yield f"  and {len(extraction.tree.steps) - _MAX_SPANS} more spans"
+
+
+def _notes(step: Step) -> str:
+    span = step.span
+    notes = [
+        step.kind != "other" and f"{step.kind}, {step.convention}",
+        span.failed and "failed",
+        span.dropped_attributes and f"{span.dropped_attributes} attributes dropped",
+        span.parent_id and not step.parent and "parent missing",
+    ]
+    return f"  [{said}]" if (said := "; ".join(note for note in notes if isinstance(note, str) and note)) else ""
+
+
+def _fields(interaction: Interaction, turn: Turn) -> Iterator[str]:
+    yield f"  query, from {_names([turn.query.step] if turn.query else [])}"
+    yield f"    {_one_line(interaction.query)}"
+    count = len(interaction.chunks)
+    yield f"  {count} chunk{'s' * (count != 1)}, {_CHUNK_SOURCES[interaction.chunk_source]} {_names(turn.context.steps)}"
+    for rank, chunk in enumerate(interaction.chunks, 1):
+        yield f"    {rank}. " + _one_line(f"[{chunk.id}] {chunk.text}" if chunk.id else chunk.text)
+    if interaction.context_gap:
+        yield from _wrapped(f"The context will not be judged. {interaction.context_gap}")
+    elif interaction.boundaries_guessed:
+        yield from _wrapped(
+            "Their boundaries are a guess, so context_precision does not apply. Number the chunks in the prompt, or record them on a retrieval span."
+        )
+    yield f"  answer, from {_names([turn.step])}"
+    yield f"    {_one_line(interaction.answer)}"
+
+
+def _names(steps: list[Step]) -> str:
+    return ", ".join(dict.fromkeys(f'"{_one_line(step.span.name, 60)}"' for step in steps))
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent="    ", subsequent_indent="    ")
+
+
+def _one_line(text: str, width: int = _WIDTH - 8) -> str:
+    """Trace text must not steer the terminal."""
+    text = _CONTROL.sub(" ", text[: 2 * width])
+    return text if len(text) <= width else f"{text[: width - 3]}..."

@@ -1,0 +1,100 @@
+"""The settings' own word on where an app's query, chunks and answer are."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+from groundwatch.traces.arguments import answer_in, questions_in
+from groundwatch.traces.documents import Document, documents_in
+from groundwatch.traces.messages import Message
+from groundwatch.traces.options import AppMapping, Place
+from groundwatch.traces.prompts.structured import in_block
+from groundwatch.traces.steps import Kind, Step
+from groundwatch.traces.tree import Tree
+from groundwatch.traces.values import decode, is_broken_json, text_of
+
+
+class MappedStep(Step):
+    """Stands beside the step that its span is by convention."""
+
+    convention = "extraction.mappings"
+    capture_advice = "Check the attributes and paths in extraction.mappings."
+    verbatim = True
+
+    def __init__(self, step: Step, kind: Kind, value: Any) -> None:
+        super().__init__(step.span, [])
+        self.kind, self.parent, self.children = kind, step.parent, step.children
+        self._step, self._value = step, value
+        if kind == "generation":
+            self.parent = step  # Its own span may have been given the question.
+        if kind == "other":
+            self.questions = [(value, True)] if text_of(value) else questions_in(value)
+
+    def read_input(self) -> Any:
+        return self._step.input
+
+    def read_prompt(self) -> list[Message]:
+        return self._step.prompt if self._step.kind == "generation" else []
+
+    def read_reply(self) -> Message | None:
+        text = text_of(self._value) or answer_in(self._value)
+        return Message("assistant", text) if text else None
+
+    def read_documents(self) -> list[Document] | None:
+        value = decode(self._value)
+        if isinstance(value, str) and not is_broken_json(value):
+            pieces = in_block(value, None)
+            self.guessed = pieces.guessed
+            return pieces.documents
+        return documents_in(value)
+
+
+def apply_mapping(mapping: AppMapping, tree: Tree) -> None:
+    """What a mapping names replaces what the conventions found."""
+    if mapping.query:
+        tree.named_questions = _steps(mapping.query, "other", tree)
+    if mapping.chunks:
+        tree.retrievals = _steps(mapping.chunks, "retrieval", tree)
+    if mapping.answer:
+        tree.generations = _steps(mapping.answer, "generation", tree)
+
+
+def _steps(place: Place, kind: Kind, tree: Tree) -> list[Step]:
+    named = (step for step in tree.steps if fnmatchcase(step.span.name, place.span))
+    return [MappedStep(step, kind, value) for step in named if (value := _value_at(place, step)) is not None]
+
+
+def _value_at(place: Place, step: Step) -> Any:
+    path = place.path.split(".") if place.path else []
+    holders = (step.attributes, *(event.attributes for event in step.events))
+    if "*" in place.attribute:
+        keys = [
+            (holder, key)
+            for holder in holders
+            for key in sorted(holder, key=_by_numbers)
+            if fnmatchcase(key, place.attribute)
+        ]
+        return [_follow(holder[key], path) for holder, key in keys] or None
+    values = [holder[place.attribute] for holder in holders if place.attribute in holder]
+    if values and is_broken_json(values[0]):
+        return values[0]
+    return (
+        [_follow(value, path) for value in values] if len(values) > 1 else _follow(values[0], path) if values else None
+    )
+
+
+def _by_numbers(key: str) -> str:
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(12), key)
+
+
+def _follow(value: Any, path: list[str]) -> Any:
+    if not path:
+        return value
+    value, (key, *rest) = decode(value), path
+    if isinstance(value, dict):
+        return _follow(value.get(key), rest)
+    if isinstance(value, list) and key == "*":
+        return [_follow(item, rest) for item in value]
+    if isinstance(value, list) and re.fullmatch(r"-?[0-9]+", key) and -len(value) <= int(key) < len(value):
+        return _follow(value[int(key)], rest)
+    return None

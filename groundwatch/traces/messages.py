@@ -1,0 +1,184 @@
+"""Chat messages, in every shape that providers and frameworks write them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from groundwatch.traces.values import MAX_DEPTH, decode, decode_start, first, text_of
+
+_ROLES = {
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+    "chatbot": "assistant",
+    "developer": "system",
+    "function": "tool",
+    "aimessagechunk": "assistant",
+}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "AIMessageChunk")
+_TEXT_PARTS = (None, "text", "input_text", "output_text", "refusal")
+_CALL_PARTS = ("tool_call", "tool-call", "tool_use", "function_call")
+_RESULT_PARTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
+
+
+@dataclass(slots=True)
+class ToolUse:
+    """A call with its arguments, or a result."""
+
+    name: str
+    id: str
+    value: Any
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    text: str = ""
+    calls: list[ToolUse] = field(default_factory=list)
+    results: list[ToolUse] = field(default_factory=list)
+    documents: list[Any] = field(default_factory=list)
+    """Parts that a provider's own API takes as sources to cite."""
+
+
+def prompt_in(value: Any) -> list[Message]:
+    """The messages of a request, a list of messages or a plain prompt, even if its JSON was cut off."""
+    value = _decode_even_if_cut(value)
+    if not isinstance(value, dict) or _role_of(value):
+        return messages_in(value, "user")
+    system = messages_in(first(value, ("system", "instructions", "system_instruction")), "system")
+    rest = messages_in(first(value, ("messages", "prompt", "prompts", "input", "contents", "args")), "user")
+    if isinstance(documents := value.get("documents"), list):
+        system.append(Message("system", documents=documents))
+    return system + rest
+
+
+def reply_in(value: Any) -> Message | None:
+    """The first choice of a response, with its parts joined. None if it holds neither text nor a call."""
+    decoded = decode(value)
+    messages = messages_in(decoded, "assistant")
+    if not messages and isinstance(decoded, dict):
+        choices = first(decoded, ("choices", "candidates", "generations"))
+        if isinstance(choices, list):
+            choice = choices[0][:1] if choices and isinstance(choices[0], list) else choices[:1]
+            messages = messages_in(choice, "assistant")
+        else:
+            messages = messages_in(first(decoded, ("output", "outputs", "messages", "replies", "content")), "assistant")
+    return merge_reply(messages)
+
+
+def merge_reply(messages: list[Message]) -> Message | None:
+    """One reply from the items of one response."""
+    said = [message for message in messages if message.role == "assistant"]
+    text = next((message.text for message in said if message.text), "")
+    calls = [call for message in said for call in message.calls]
+    # A tool that the provider ran itself is answered within the same response.
+    results = [result for message in messages for result in message.results]
+    return Message("assistant", text, [] if results else calls, results) if text or calls else None
+
+
+def messages_in(value: Any, default_role: str, depth: int = 0) -> list[Message]:
+    if depth > MAX_DEPTH:
+        return []
+    if isinstance(value, str):
+        return [Message(default_role, value)] if text_of(value) else []
+    if isinstance(value, dict):
+        return [message] if (message := _message(value, default_role, depth)) else []
+    if not isinstance(value, list):
+        return []
+    if is_role_pair(value):
+        return [message_of(value[0], value[1])]
+    return [message for item in value for message in messages_in(item, default_role, depth + 1)]
+
+
+def message_of(role: Any, content: Any, depth: int = 0) -> Message:
+    name = str(role).lower().removeprefix("messagerole.")
+    message = Message(_ROLES.get(name, name))
+    texts: list[str] = []
+    for part in content if isinstance(content, list) else [content]:
+        if isinstance(part, dict):
+            _add_part(message, texts, part, depth)
+        elif text := text_of(part):
+            texts.append(text)
+    # A reply's blocks are pieces of one sentence where citations interrupt it.
+    message.text = ("" if message.role == "assistant" else "\n\n").join(texts)
+    if message.role == "tool" and not message.results:
+        message.results, message.text = [ToolUse("", "", message.text or content)], ""
+    return message
+
+
+def is_message(value: Any) -> bool:
+    return is_role_pair(value) or (isinstance(value, dict) and _role_of(_unwrap(value)) is not None)
+
+
+def is_role_pair(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2 and value[0] in ("user", "assistant", *_LANGCHAIN_TYPES)
+
+
+def tool_use(part: dict[str, Any], value_keys: tuple[str, ...]) -> ToolUse:
+    if isinstance(inner := part.get("function"), dict):
+        part = part | inner
+    value = first(part, value_keys)
+    if isinstance(value, dict) and value.keys() == {"type", "value"}:
+        value = value["value"]
+    identifier = first(part, ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "id"))
+    return ToolUse(str(first(part, ("name", "toolName", "tool_name")) or ""), str(identifier or ""), value)
+
+
+def _decode_even_if_cut(value: Any) -> Any:
+    value = decode(value)
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        return decode_start(value) or value
+    return value
+
+
+def _unwrap(value: dict[str, Any]) -> dict[str, Any]:
+    if "role" not in value:
+        for key in ("message", "kwargs", "data"):
+            if isinstance(inner := value.get(key), dict):
+                if "lc" in value and isinstance(path := value.get("id"), list) and path:
+                    return {"type": str(path[-1]).lower().partition("message")[0]} | inner
+                return inner
+    return value
+
+
+def _role_of(value: dict[str, Any]) -> Any:
+    if value.get("type") in _LANGCHAIN_TYPES and "content" in value:
+        return value.get("role") or value["type"]
+    return value.get("role")
+
+
+def _message(value: dict[str, Any], default_role: str, depth: int) -> Message | None:
+    value = _unwrap(_unwrap(value))
+    role = _role_of(value)
+    if role is None:
+        if value.get("type") is None and "text" not in value:
+            inner = value.get("content")
+            return _message(inner, default_role, depth + 1) if isinstance(inner, dict) and depth < MAX_DEPTH else None
+        part = value | {"type": "text"} if "Generation" in str(value.get("type")) else value
+        return message_of(default_role, part, depth)
+    message = message_of(role, first(value, ("parts", "content", "blocks", "text", "refusal")), depth)
+    calls = value.get("tool_calls") or ([value["function_call"]] if value.get("function_call") else [])
+    if isinstance(calls, list):
+        message.calls += [_call(call) for call in calls if isinstance(call, dict)]
+    if len(message.results) == 1 and not message.results[0].id:
+        message.results = [tool_use(value | {"result": message.results[0].value}, ("artifact", "result"))]
+    return message
+
+
+def _call(part: dict[str, Any]) -> ToolUse:
+    return tool_use(part, ("arguments", "args", "input"))
+
+
+def _add_part(message: Message, texts: list[str], part: dict[str, Any], depth: int) -> None:
+    kind = first(part, ("type", "block_type"))
+    if kind in _CALL_PARTS:
+        message.calls.append(_call(part))
+    elif kind in _RESULT_PARTS:
+        message.results.append(tool_use(part, ("response", "result", "output", "content")))
+    elif kind in ("document", "search_result"):
+        message.documents.append(part)
+    elif kind in _TEXT_PARTS and not part.get("thought"):
+        content = first(part, ("content", "text", "refusal"))
+        if isinstance(content, list) and depth < MAX_DEPTH:
+            content = message_of("user", content, depth + 1).text
+        if text := text_of(content):
+            texts.append(text)

@@ -1,0 +1,1 @@
+"""Reading the chunks and the question out of a filled-in prompt template."""

@@ -1,0 +1,112 @@
+"""The question within a template, once the context is taken out."""
+
+import re
+
+from groundwatch.traces.arguments import questions_in
+from groundwatch.traces.prompts import wording
+from groundwatch.traces.prompts.structured import elements
+from groundwatch.traces.prompts.wording import ANSWER_LABEL, QUESTION_LABEL, RULE, asks, is_instruction
+from groundwatch.traces.values import decode
+
+CONTEXT_MARK = "\n\n\ue000\n\n"
+"""Stands where the context was."""
+
+_QUESTION_TAG = re.compile(r"(?:user[_-])?(?:question|query|input|message|request)|frage|pregunta")
+_INLINE_LABEL = re.compile(rf"\b{wording.QUESTION_WORD}(?:[^\n:：.]{{0,60}})[:：]", re.IGNORECASE)
+_ANY_LABEL = re.compile(r"[#* ]*[^\W\d][^\n:：.?!。,]{0,24}[:：]\**\s*")
+_PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*")
+_QUOTES = (('"""', '"""'), ("```", "```"), ('"', '"'), ("“", "”"), ("「", "」"))
+
+
+def question_in_template(text: str, known: list[str]) -> str | None:
+    """`known` are texts that the trace has elsewhere and that may be the question, such as a search's query."""
+    marked = marked_question(text) or _after_inline_label(text)
+    present = [question.strip() for question in known if question.strip() in text]
+    # A known text ends where the template cannot say: before instructions that follow on the same line.
+    if marked and (whole := next((q for q in present if marked.startswith(q) and _closes(q, marked)), None)):
+        return whole
+    if marked:
+        return next((question for question in present if question.startswith(marked)), marked)
+    paragraphs = [paragraph for part in _PARAGRAPH_BREAK.split(text) if (paragraph := _without_template(part))]
+    for question in present:
+        if asks(question) or any(paragraph == question for paragraph in paragraphs):
+            return question
+    own = [paragraph for paragraph in paragraphs if asks(paragraph)] or [p for p in paragraphs if not is_instruction(p)]
+    if not own:
+        return next(iter(present), None)
+    label = _ANY_LABEL.match(own[-1])
+    return _unquoted(own[-1][label.end() :] if label else own[-1]) or None
+
+
+def marked_question(text: str) -> str | None:
+    """The question, where a tag, a JSON key or a label says that it is one."""
+    if isinstance(data := decode(text), dict):
+        return next((question for question, named in questions_in(data) if named), None)
+    tags = [element for element in elements(text) if _QUESTION_TAG.fullmatch(element.name)] if "</" in text else []
+    if tags and (question := text[tags[-1].body].strip()):
+        return question
+    labels = list(QUESTION_LABEL.finditer(text))[-20:]
+    # History is labelled too, as `User:`, and may follow the question.
+    labels.sort(key=lambda label: label[0].strip(" #*[]:").lower() not in ("user", "human", "customer"))
+    return next(
+        (question for label in reversed(labels) if (question := _up_to_next_section(text[label.end() :]))), None
+    )
+
+
+def _after_inline_label(text: str) -> str | None:
+    """As in `…, answer this question: …`."""
+    labels = [
+        label
+        for label in _INLINE_LABEL.finditer(text)
+        if not label[0].lower().startswith(("q", "user", "human")) or label[0].lower().startswith(("question", "query"))
+    ]
+    return next(
+        (question for label in reversed(labels[-5:]) if (question := _up_to_next_section(text[label.end() :]))), None
+    )
+
+
+def _closes(question: str, marked: str) -> bool:
+    rest = marked[len(question) :]
+    return (
+        not rest.strip() or rest.startswith("\n") or is_instruction(rest.lstrip(" .")) or bool(ANSWER_LABEL.match(rest))
+    )
+
+
+def _up_to_next_section(text: str) -> str:
+    lines: list[str] = []
+    for line in text.strip().split("\n")[:200]:
+        starts_paragraph = bool(lines) and not lines[-1].strip()
+        ends = (
+            "\ue000" in line
+            or (bool(lines) and _opens_section(line))
+            or (bool(lines) and (starts_paragraph or asks(lines[-1])) and is_instruction(line) and not asks(line))
+        )
+        if ends:
+            break
+        lines.append(line)
+    return _unquoted("\n".join(lines).strip())
+
+
+def _opens_section(line: str) -> bool:
+    line = line.strip()
+    if any(label.match(line) for label in (ANSWER_LABEL, wording.RULES_LABEL, wording.HISTORY_LABEL)):
+        return True
+    if RULE.fullmatch(line):
+        return not line.startswith(("```", '"""'))
+    is_label = line.rstrip("*").endswith((":", "：")) or line.startswith(("#", "<", "[[ ##"))
+    return is_label and (len(line) < 30 or bool(wording.MENTIONS_CONTEXT.search(line)))
+
+
+def _without_template(paragraph: str) -> str:
+    lines = [line for line in paragraph.strip().split("\n") if "\ue000" not in line and not _opens_section(line)]
+    if len(lines) > 1 and any(map(asks, lines)):
+        lines = [line for line in lines if asks(line) or not is_instruction(line)]
+    return "\n".join(lines).strip()
+
+
+def _unquoted(text: str) -> str:
+    for opening, closing in _QUOTES:
+        inner = text[len(opening) : -len(closing)]
+        if text.startswith(opening) and text.endswith(closing) and inner and opening not in inner:
+            return inner.strip()
+    return text

@@ -1,0 +1,277 @@
+"""Finding where a prompt's context starts and ends."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from groundwatch.traces.prompts import wording
+from groundwatch.traces.prompts.splitting import NAMED_NUMBER, opens_with_marks
+from groundwatch.traces.prompts.structured import Region, elements, in_block, in_data, in_tags
+from groundwatch.traces.prompts.wording import CONTEXT_WORD, MENTIONS_CONTEXT, RULE, asks, is_instruction
+
+_LINE = re.compile(r"[^\n]+")
+_PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*|\n[ \t]*(?:[-=*_#~+]{3,}+|```|\"\"\")[ \t]*\n\s*")
+_INLINE_LABEL = re.compile(rf"[^\n:：]{{0,200}}?{CONTEXT_WORD}[^\n:：.]{{0,60}}[:：]\**[ \t]*", re.IGNORECASE)
+_SOURCE_FIELD = re.compile(r"\s*(?:source|document|quelle|fuente)(?:[ _]\w+)?: ", re.IGNORECASE)
+_POINTS_AHEAD = re.compile(
+    r"\b(?:below|following|follows?|these|this|here|provided|retrieved|folgende\w*|unten|suivante?s?|ci-dessous"
+    r"|siguientes?|seguintes?|abaixo|seguent[ei]|volgende|onderstaande|ниже|следующ\w*)\b|以下|次の|下面|다음|아래",
+    re.IGNORECASE,
+)
+_QUESTION_TAG = re.compile(r"(?:user[_-])?(?:question|query|input|message|request)|frage|pregunta")
+_ANY_LABEL_LINE = re.compile(r"[^\n.?!。]{1,60}[:：]\s*")
+_MIN_CONTEXT = 40
+_MAX_LINES_BEFORE = 400
+_MAX_TRAILING = 12
+
+
+@dataclass(slots=True)
+class Clues:
+    """What the rest of the trace says about a message."""
+
+    questions: list[str]
+    """Texts that may be the question."""
+    holds_question: bool
+    """No other message asks the question, so this one must."""
+    retrieved: bool = False
+    """A search ran, so the prompt holds its result even if nothing announces it."""
+    expected: int | None = None
+
+
+def find_context(text: str, clues: Clues) -> Region | None:
+    labelled = _by_wording(text, clues)
+    marked_up = ("</" in text and in_tags(text, clues.expected)) or in_data(text)
+    # Markup that covers only a part of the announced context belongs to a chunk, such as a sample of code.
+    if marked_up and not (labelled and _is_part_of(marked_up, labelled, text)):
+        announced = labelled or clues.retrieved or MENTIONS_CONTEXT.search(text, 0, marked_up.start + 60)
+        if announced or len(marked_up.pieces.documents) > 1:
+            return marked_up
+    return labelled
+
+
+def _is_part_of(inner: Region, outer: Region, text: str) -> bool:
+    around = text[outer.start : inner.start].strip(), text[inner.end : outer.end].strip()
+    own_tag = text.startswith("<", inner.start) and MENTIONS_CONTEXT.search(
+        text[inner.start : inner.start + 30].partition(">")[0].replace("_", " ")
+    )
+    return not own_tag and outer.start <= inner.start and inner.end <= outer.end and sum(map(len, around)) > 80
+
+
+def _by_wording(text: str, clues: Clues) -> Region | None:
+    for label_start, start in _starts(text, clues):
+        end = _end(text, label_start, start, clues)
+        block = text[start:end].strip()
+        if len(block) >= _MIN_CONTEXT or (
+            label_start < start
+            and _is_short_label(text[label_start:start])
+            and (clues.retrieved or not block)
+            and (block or end < len(text))
+        ):
+            return Region(label_start, end, in_block(block, clues.expected))
+    return None
+
+
+def _starts(text: str, clues: Clues) -> Iterator[tuple[int, int]]:
+    """Where the context may start, likeliest first: the start of its label, and its own."""
+    after_examples = _end_of_examples(text)
+    labelled = list(islice(_labelled_starts(text, after_examples), 3))
+    introduced = _after_introduction(text, after_examples, clues)
+    # A label far into what was introduced as the context belongs to a chunk.
+    if (
+        introduced is not None
+        and labelled
+        and len(text[introduced : labelled[0][0]].strip()) > 200
+        and not _is_context_label(text[slice(*labelled[0])])
+    ):
+        yield introduced, introduced
+    yield from labelled
+    if introduced is not None:
+        yield introduced, introduced
+
+
+def _end_of_examples(text: str) -> int:
+    """Worked examples repeat the template's own `Context:` label."""
+    labels = [line for line in _LINE.finditer(text) if _is_context_label(line[0].partition(":")[0])]
+    if len(labels) > 1 and wording.ANSWER_LABEL.search(text, labels[-2].end(), labels[-1].start()):
+        return labels[-1].start()
+    return 0
+
+
+def _labelled_starts(text: str, start: int) -> Iterator[tuple[int, int]]:
+    for line in islice(_LINE.finditer(text, start), _MAX_LINES_BEFORE):
+        content = line[0].strip()
+        if (NAMED_NUMBER.match(content) or _SOURCE_FIELD.match(content)) and opens_with_marks(text[line.start() :]):
+            yield line.start(), line.start()
+            continue
+        if (
+            wording.QUESTION_LABEL.match(content)
+            or "<" in content[:1]
+            or not MENTIONS_CONTEXT.search(content[:1000].replace("_", " "))
+        ):
+            continue
+        if content.rstrip("*").endswith((":", "：")) or _is_short_label(content):
+            end = line.end()
+        elif (inline := _INLINE_LABEL.match(line[0])) and (
+            _is_short_label(inline[0]) or is_instruction(inline[0]) or _POINTS_AHEAD.search(inline[0])
+        ):
+            end = line.start() + inline.end()
+        else:
+            continue
+        following = text[end : end + 600].lstrip()
+        next_line = following.partition("\n")[0]
+        if not (
+            is_instruction(following) and not _is_context_label(text[line.start() : end])
+        ) and not _is_context_label(next_line):
+            yield line.start(), end
+
+
+def _is_short_label(text: str) -> bool:
+    words = text.strip(" \t\n#*=-[]【】:：").replace("_", " ")
+    return (
+        len(words) <= 50
+        and words.count(" ") < 4
+        and not words.endswith((".", "?", "。", "？"))
+        and not text.lstrip().startswith(("- ", "* "))
+    )
+
+
+def _is_context_label(text: str) -> bool:
+    words = text.strip(" \t\n#*=-[]【】:：").lower()
+    return (
+        len(words) < 30
+        and words.count(" ") < 2
+        and words.endswith(("context", "kontext", "contexte", "contexto", "documents", "passages"))
+    )
+
+
+def _after_introduction(text: str, start: int, clues: Clues) -> int | None:
+    """The first paragraph that is neither an instruction nor the question, if context is to be expected there."""
+    announced = False
+    for paragraph in islice(_paragraphs(text, start, len(text)), _MAX_LINES_BEFORE):
+        content = text[paragraph].strip()
+        opening = content.partition("\n")[0]
+        announces = len(opening) < 600 and MENTIONS_CONTEXT.search(opening) and _POINTS_AHEAD.search(opening)
+        is_first = paragraph.start == start
+        if is_instruction(content) or (is_first and (announces or opening.endswith((":", "："))) and not asks(content)):
+            announced = (
+                announced or bool(announces) or bool(MENTIONS_CONTEXT.search(content) and _POINTS_AHEAD.search(content))
+            )
+            rest = content[len(opening) :].strip()
+            if (
+                announces
+                and len(rest) >= _MIN_CONTEXT
+                and not any(map(is_instruction, rest.split("\n")[:3]))
+                and not MENTIONS_CONTEXT.search(rest[:200])
+            ):
+                return text.index(rest, paragraph.start)
+        elif not (_is_template(content) or (clues.holds_question and is_first and _is_question(content, clues))):
+            return paragraph.start if announced or clues.retrieved else None
+    return None
+
+
+def _is_template(paragraph: str) -> bool:
+    labels = (wording.QUESTION_LABEL, wording.RULES_LABEL, wording.HISTORY_LABEL)
+    return not paragraph or bool(RULE.fullmatch(paragraph)) or any(label.match(paragraph) for label in labels)
+
+
+def _is_question(paragraph: str, clues: Clues) -> bool:
+    return paragraph in clues.questions or (asks(paragraph) and len(paragraph) < 500)
+
+
+def _paragraphs(text: str, start: int, end: int) -> Iterator[slice]:
+    for gap in _PARAGRAPH_BREAK.finditer(text, start, end):
+        yield slice(start, gap.start())
+        start = gap.end()
+    yield slice(start, end)
+
+
+def _end(text: str, label_start: int, start: int, clues: Clues) -> int:
+    end = len(text)
+    before = text[:label_start]
+    asked_before = any(question in before for question in clues.questions) or any(
+        asks(line) or wording.QUESTION_LABEL.match(line) for line in before.strip().split("\n")[-6:]
+    )
+    question = _question_start(text, start, clues, must_ask=clues.holds_question and not asked_before)
+    if question is not None:
+        end = question
+    for section in (wording.END_MARK, wording.HISTORY_LABEL):
+        if (match := section.search(text, start, end)) and match[0].strip(" #*:").lower() != "history":
+            end = match.start()
+    for match in wording.RULES_LABEL.finditer(text, start, end):
+        if any(map(is_instruction, text[match.end() : match.end() + 600].strip().split("\n")[:3])):
+            end = match.start()
+            break
+    return _closing_fence(text, start, end) or _before_instructions(text, start, end)
+
+
+def _question_start(text: str, start: int, clues: Clues, *, must_ask: bool) -> int | None:
+    """Where the question follows the context. A chunk may hold questions too, so the last one counts."""
+    tags = [element for element in elements(text) if _QUESTION_TAG.fullmatch(element.name)] if "</" in text else []
+    if tags and tags[-1].start >= start:
+        return tags[-1].start
+    labels = list(wording.QUESTION_LABEL.finditer(text, start))
+    if not must_ask:
+        repeated = labels and text[labels[-1].end() :].strip().partition("\n")[0] in clues.questions
+        return (
+            labels[-1].start() if repeated and not text[labels[-1].end() :].strip().partition("\n")[2][200:] else None
+        )
+    known = max((text.rfind(question, start) for question in clues.questions), default=-1)
+    if (
+        labels
+        and len(text) - labels[-1].end() < 2000
+        and (known < 0 or len(text[labels[-1].end() : known].strip()) < 200)
+    ):
+        return labels[-1].start()
+    if known < 0:
+        end = _before_instructions(text, start, len(text), keep_questions=True)
+        lines = list(_LINE.finditer(text, start, len(text[:end].rstrip())))
+        last_paragraph = list(_paragraphs(text, start, lines[-1].end() if lines else start))[-1]
+        if len(lines) < 2:
+            return None
+        if last_paragraph.start > start and last_paragraph.stop - last_paragraph.start < 400:
+            return last_paragraph.start
+        known = lines[-1].start() if asks(lines[-1][0]) else -1
+    if known < 0:
+        return None
+    line_start = text.rfind("\n", 0, known) + 1
+    previous = text.rfind("\n", 0, max(0, line_start - 1)) + 1
+    if line_start <= start:
+        return known
+    return previous if previous > start and _ANY_LABEL_LINE.fullmatch(text, previous, line_start) else line_start
+
+
+def _closing_fence(text: str, start: int, end: int) -> int | None:
+    lines = [line for line in _LINE.finditer(text, start, end) if line[0].strip()]
+    if not lines or not RULE.fullmatch(lines[0][0]):
+        return None
+    fence = "```" if "```" in lines[0][0] else lines[0][0].strip()
+    others = [line for line in lines[1:] if line[0].strip() == fence]
+    # A short rule may just as well stand before each chunk.
+    return (
+        others[-1].end()
+        if others and (fence in ("```", '"""', "'''") or (len(fence) > 4 and len(others) == 1))
+        else None
+    )
+
+
+def _before_instructions(text: str, start: int, end: int, *, keep_questions: bool = False) -> int:
+    """The end, moved back over the instructions and the `Answer:` that close a template."""
+    for _ in range(_MAX_TRAILING):
+        end = start + len(text[start:end].rstrip())
+        paragraph = list(_paragraphs(text, start, end))[-1]
+        line_start = max(start, text.rfind("\n", start, end) + 1)
+        line = text[line_start:end]
+        if keep_questions and asks(line):
+            break
+        if (label := wording.ANSWER_LABEL.match(line)) and not line[label.end() :].strip():
+            end = line_start
+        elif paragraph.start > start and is_instruction(text[paragraph]):
+            end = paragraph.start
+        elif (
+            line_start > start and len(line) < 300 and is_instruction(line) and not line.lstrip().startswith(("-", "*"))
+        ):
+            end = line_start
+        else:
+            break
+    return end

@@ -1,0 +1,179 @@
+"""Cutting a block of context into its chunks, and taking off the labels that the template added."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from groundwatch.traces.documents import Document, document_of
+from groundwatch.traces.prompts.wording import RULE
+
+SHIELD = "\ue001"
+"""Stands for a line break at which no chunk ends."""
+
+_ITEM = (
+    r"(?:document[oe]?|dokument|doc|source|passage|chunk|context[oe]?|excerpt|extract|snippet|result|reference|ref"
+    r"|article|note|page|text|quelle|auszug|abschnitt|extrait|fuente|fragmento|fonte|документ|文書|資料|文档|资料|문서)"
+)
+_NOTE = r"(?: ?\([^()\n]{0,200}\)| ?\[[^\[\]\n]{0,200}\])?"
+NAMED_NUMBER = re.compile(
+    rf"^[ \t]*(?:[\[【](?:{_ITEM}|[SD])?[ _:#]{{0,2}}(?P<a>\d{{1,3}})(?:[:,|][^\]\n]{{0,200}}| \|[^\]\n]{{0,200}})?[\]】]{_NOTE}:?"
+    rf"|[#*=-]{{0,12}} ?{_ITEM} ?[#\[]?(?P<b>\d{{1,3}})\]?{_NOTE}(?:\**[:：.)]\**|[ *#=-]{{0,12}}$| [-–—] ))",
+    re.IGNORECASE | re.MULTILINE,
+)
+"""A marker that only a list of sources has, such as `[1]` or `Document 1:`."""
+_PLAIN_NUMBER = re.compile(r"^[ \t]*(?:\((?P<a>\d{1,3})\)|#?(?P<b>\d{1,3})[.):])(?=\s)", re.MULTILINE)
+_INLINE_NUMBER = re.compile(r"(?:^|(?<=\s))\[(?P<a>\d{1,3})\](?P<b>)(?=\s)")
+_FIELD = re.compile(
+    r"[ \t]*(?P<key>[a-z][a-z0-9_]{1,30}|(?i:(?:source|doc(?:ument)?|chunk|file|page)(?:[ _](?:id|name|title|url|path))?"
+    r"|title|url|link|id|score|relevance|section|date|author|metadata|filename|quelle|titel|titre|fuente|título)): .{0,400}"
+)
+_CONTENT_LABEL = re.compile(
+    r"[ \t]*(?:content|text|page_content|excerpt|snippet|passage|body|inhalt|contenu):\s*", re.IGNORECASE
+)
+_TAG = re.compile(
+    r"^(?:\[[^\[\]\n]{1,200}\](?!\()|\((?i:source|id|from)[^()\n]{1,200}\)|[\w/-]{1,80}\.[a-z]{2,4}(?:#[\w=-]+)?:|[-=]{3,} [^\n]{1,120} [-=]{3,}$):?",
+    re.MULTILINE,
+)
+_TRAILING_SOURCE = re.compile(r"(?:\n(?i:source|url): [^\n]{1,200}|\s[(\[](?i:source): [^\n]{1,200}[)\]])\Z")
+_BLANK_LINE = re.compile(r"\n[ \t]*\n\s*")
+_DIVIDER = re.compile(r"^[ \t]*([-=*_#~+])\1{2,}+[ \t]*$", re.MULTILINE)
+_HEADING = re.compile(rf"#[^\n{SHIELD}]{{1,100}}|[^\n{SHIELD}]{{1,200}}:")
+_MAX_GUESS = 500
+
+
+@dataclass(slots=True)
+class Pieces:
+    documents: list[Document]
+    guessed: bool
+
+
+def split_block(block: str, expected: int | None = None) -> Pieces:
+    """`expected` is how many documents the retriever returned, which can confirm a guess."""
+    block = trim(block)
+    if not block:
+        return Pieces([], guessed=False)
+    for by_marks in (_by_named_numbers, _by_fields, _by_tags):
+        if parts := by_marks(block):
+            # Marks at the start of every chunk leave no doubt, unless there are more of them than chunks.
+            return _pieces(parts, guessed=expected is not None and len(parts) > expected)
+    if parts := _by_numbers(block, _PLAIN_NUMBER):
+        return _pieces(parts, guessed=len(parts) != expected)
+    if expected == 1:
+        return _pieces([block], guessed=False)
+    ways: tuple[Callable[[str], list[str]], ...] = (_by_dividers, _by_bullets, _by_wide_gaps, _by_paragraphs, _by_lines)
+    splits = [[part for part in way(block) if part.strip()] for way in ways]
+    if confirmed := next((parts for parts in splits if len(parts) == expected), None):
+        return _pieces(confirmed, guessed=False)
+    return _pieces(next((parts for parts in splits[:-1] if 1 < len(parts) <= _MAX_GUESS), [block]), guessed=True)
+
+
+def opens_with_marks(block: str) -> bool:
+    """Whether a text opens as only a list of sources does."""
+    return len(_by_numbers(block, NAMED_NUMBER)) > 1 or len(_by_fields(block)) > 1
+
+
+def trim(text: str) -> str:
+    """Without blank lines, dividers and a fence at its edges."""
+    lines = text.strip().split("\n")
+    start, end = 0, len(lines)
+    fenced = lines[0].startswith("```") and lines[-1].strip() == "```" and text.count("```") != 2 * 2
+    while start < end and _is_edge(lines[start], fenced):
+        start += 1
+    while start < end and _is_edge(lines[end - 1], fenced):
+        end -= 1
+    text = "\n".join(lines[start:end]).strip()
+    for opening, closing in (('"""', '"""'), ("«««", "»»»"), ("«", "»")):
+        if text.startswith(opening) and text.endswith(closing) and opening not in text[len(opening) : -len(closing)]:
+            return text[len(opening) : -len(closing)].strip()
+    return text
+
+
+def _is_edge(line: str, fenced: bool) -> bool:
+    return not line.strip() or bool(RULE.fullmatch(line) and (fenced or "```" not in line))
+
+
+def without_labels(text: str) -> str:
+    """A chunk without the lines of metadata around it."""
+    lines = trim(text).split("\n")
+    start = 0
+    while (
+        start < len(lines) - 1
+        and not _CONTENT_LABEL.match(lines[start])
+        and (_FIELD.fullmatch(lines[start]) or not lines[start].strip())
+    ):
+        start += 1
+    body = "\n".join(lines[start:])
+    if labelled := _CONTENT_LABEL.match(body):
+        body = body[labelled.end() :]
+    return trim(_TRAILING_SOURCE.sub("", body))
+
+
+def _pieces(parts: list[str], *, guessed: bool) -> Pieces:
+    texts = (part.strip() if guessed else without_labels(part) for part in parts)
+    return Pieces([document_of(text) for text in texts if text], guessed)
+
+
+def _between(block: str, marks: list[tuple[int, int]]) -> list[str]:
+    """The text after each mark, if the first mark opens the block."""
+    if not marks or block[: marks[0][0]].strip():
+        return []
+    ends = [start for start, _ in marks[1:]] + [len(block)]
+    return [block[start:end] for (_, start), end in zip(marks, ends, strict=True)]
+
+
+def _by_numbers(block: str, pattern: re.Pattern[str]) -> list[str]:
+    marks: list[tuple[int, int]] = []
+    following = (0, 1)
+    for match in pattern.finditer(block):
+        if (number := int(match["a"] or match["b"])) in following:
+            marks.append(match.span())
+            following = (number + 1, number + 1)
+    return _between(block, marks)
+
+
+def _by_named_numbers(block: str) -> list[str]:
+    parts = _by_numbers(block, NAMED_NUMBER)
+    return (_by_numbers(block, _INLINE_NUMBER) or parts) if len(parts) == 1 else parts
+
+
+def _by_fields(block: str) -> list[str]:
+    """Each chunk opens with lines such as `title: …`."""
+    opening = _FIELD.fullmatch(block.partition("\n")[0])
+    if not opening or "\n" not in block:
+        return []
+    starts = re.finditer(rf"^[ \t]*{re.escape(opening['key'])}: ", block, re.MULTILINE)
+    return _between(block, [(match.start(), match.start()) for match in starts])
+
+
+def _by_tags(block: str) -> list[str]:
+    """Each chunk opens with its source, such as `[refunds.md]`."""
+    return _between(
+        block, [match.span() for match in _TAG.finditer(block) if match[0][:1] == block[:1] or block[0].isalnum()]
+    )
+
+
+def _by_dividers(block: str) -> list[str]:
+    return _between(block, [(0, 0), *(match.span() for match in _DIVIDER.finditer(block))])
+
+
+def _by_bullets(block: str) -> list[str]:
+    if not block.startswith(("- ", "* ", "• ")):
+        return []
+    spaced = block[2:].split(f"\n\n{block[:2]}")
+    return spaced if len(spaced) > 1 else block[2:].split(f"\n{block[:2]}")
+
+
+def _by_wide_gaps(block: str) -> list[str]:
+    return block.split("\n\n\n")
+
+
+def _by_paragraphs(block: str) -> list[str]:
+    parts: list[str] = []
+    for paragraph in _BLANK_LINE.split(block):
+        is_heading = parts and _HEADING.fullmatch(parts[-1])
+        parts.append(f"{parts.pop()}\n\n{paragraph}" if is_heading else paragraph)
+    return parts
+
+
+def _by_lines(block: str) -> list[str]:
+    return block.split("\n")

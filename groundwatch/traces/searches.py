@@ -1,0 +1,218 @@
+"""What retrievers, rerankers and tools recorded before a model call, and whether it is all that they found."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from groundwatch.traces.calls import Call
+from groundwatch.traces.documents import Document, documents_in
+from groundwatch.traces.messages import ToolUse, is_message, messages_in
+from groundwatch.traces.prompts.splitting import Pieces
+from groundwatch.traces.prompts.structured import in_block, in_tags
+from groundwatch.traces.prompts.wording import MENTIONS_CONTEXT
+from groundwatch.traces.steps import Step
+from groundwatch.traces.tree import Tree
+from groundwatch.traces.values import decode, is_broken_json, named_values
+
+NO_TEXT = (
+    "The text of the retrieved documents was not recorded, and the prompt does not hold it. Record the prompt, or "
+    "add each document's text to the retrieval span (in gen_ai.retrieval.documents, as `content`)."
+)
+DROPPED = (
+    "The retrieval span lost some documents to the limit on attributes or events, and the prompt does not hold them. "
+    "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT (or OTEL_SPAN_EVENT_COUNT_LIMIT) in the app."
+)
+RERANKS = re.compile(r"rerank|re_rank|ranker|postprocess|compress", re.IGNORECASE)
+_SEARCH_TOOL = re.compile(
+    r"search|retriev|look_?up|query|find|docs|document|knowledge|kb|faq|rag|context|passage|manual|wiki|information",
+    re.IGNORECASE,
+)
+_NOTHING_FOUND = re.compile(r"\W*(?:no|nothing|none)\b[^\n]{0,80}", re.IGNORECASE)
+_MAX_EARLIER = 4
+_MAX_STEPS_ELSEWHERE = 60
+
+
+def gap_by_length(tree: Tree) -> str:
+    where = f" at {tree.length_limit} characters" if tree.length_limit else ""
+    return f"The text was cut off{where}. Raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT in the app."
+
+
+class Searches:
+    """`fresh` are the retrievals that no earlier answer used; a call may also reuse the `earlier` ones."""
+
+    def __init__(self, call: Call, fresh: list[Step], earlier: list[Step]) -> None:
+        self._call = call
+        self.fresh = _outermost(fresh)
+        self.verbatim = any(step.verbatim for step in self.fresh)
+        nested = [step for step in fresh if step not in self.fresh]
+        steps = (*self._rerankers, *self.fresh, *nested, *reversed(earlier[-_MAX_EARLIER:]))
+        self.lists = [(step, step.documents) for step in steps if step.documents and (step.kind != "other")]
+        """Every list of documents that the prompt may draw on, the last word on them first."""
+
+    @property
+    def reranked(self) -> bool:
+        return bool(self._rerankers)
+
+    @property
+    def queries(self) -> list[str]:
+        return [text.strip() for step in self.fresh for text, _ in step.questions[:1]]
+
+    @cached_property
+    def count(self) -> int | None:
+        """How many distinct documents were found, where that is known."""
+        if not self.fresh or any(step.span.dropped_attributes or step.span.dropped_events for step in self.fresh):
+            return None
+        if len(self.fresh) == 1 and (count := self.fresh[0].read_count()) is not None:
+            return count
+        return None if any(step.documents is None for step in self.fresh) else len(self.documents(with_text=False))
+
+    @cached_property
+    def gap(self) -> str | None:
+        """Why the recorded documents are not all that was found."""
+        return next((gap for step in self.fresh if (gap := self._gap_in(step))), None)
+
+    def documents(self, *, with_text: bool = True) -> list[Document]:
+        """What the generator got, as far as that can be told without its prompt."""
+        found = [document for step in self.fresh for document in step.documents or ()]
+        if self.verbatim:
+            return found
+        for reranker in self._rerankers[::-1]:
+            found = _after(reranker, found)
+        unique: dict[object, Document] = {}
+        for document in found:
+            if document.text or not with_text:
+                unique.setdefault(document.text or document.id or id(document), document)
+        return list(unique.values())
+
+    @cached_property
+    def _rerankers(self) -> list[Step]:
+        """The last first."""
+        if not self.fresh:
+            return []
+        start, end = self.fresh[0].span.start, self._call.step.span.start
+        return [
+            step
+            for step in reversed(self._call.tree.steps)
+            if start <= step.span.start <= end
+            and (step.kind == "rerank" or (step.kind == "other" and RERANKS.search(step.span.name)))
+        ]
+
+    def _gap_in(self, step: Step) -> str | None:
+        tree, documents = self._call.tree, step.documents
+        if documents is None:
+            cut = tree.length_limit and any(len(text) == tree.length_limit for _, text in step.attributes.texts())
+            return gap_by_length(tree) if cut else NO_TEXT
+        if step.span.dropped_attributes or step.span.dropped_events:
+            if documents != documents_in(step.output) and not step.verbatim:
+                return DROPPED
+        if len(documents) < (step.read_count() or 0) or any(document.text is None for document in documents):
+            return NO_TEXT
+        return gap_by_length(tree) if any(tree.is_cut(document.text or "") for document in documents) else None
+
+
+def _outermost(retrievals: list[Step]) -> list[Step]:
+    """A retriever may wrap others. Its own result counts, unless only theirs was recorded."""
+    if len(retrievals) < 2:
+        return retrievals
+    among = set(retrievals)
+    recorded = {step for step in retrievals if step.documents == [] or any(d.text for d in step.documents or ())}
+    replaced = {outer for step in recorded for outer in step.ancestors()} - recorded
+    among -= replaced
+    return [step for step in retrievals if step in among and not any(outer in among for outer in step.ancestors())]
+
+
+def _after(reranker: Step, found: list[Document]) -> list[Document]:
+    kept = reranker.documents
+    if kept is None:
+        return found
+    by_id = {document.id: document for document in found if document.id}
+    resolved = [document if document.text else by_id.get(document.id or "") for document in kept]
+    return [document for document in resolved if document] if all(resolved) else found
+
+
+def documents_elsewhere(call: Call) -> list[tuple[Step, list[Document]]]:
+    """Lists that untyped steps returned or were given, such as the app's own search function."""
+    lists = []
+    before = [step for step in call.tree.steps if step.span.start <= call.step.span.start and step is not call.step]
+    ancestors = set(call.step.ancestors())
+    for step in before[-_MAX_STEPS_ELSEWHERE:]:
+        if step.kind not in ("other", "rerank") or "split" in step.span.name.lower():
+            continue
+        returned = None if step in ancestors else documents_in(step.output)
+        if returned and any(len(document.text or "") >= 30 for document in returned):
+            lists.append((step, returned))
+        lists += [(step, given) for given in _named_lists([step.input, step.read_variables()])]
+    return lists + [(call.step, given) for given in _named_lists(call.step.read_variables())]
+
+
+def _named_lists(arguments: object) -> list[list[Document]]:
+    lists = []
+    for name, value in named_values(arguments):
+        value = decode(value)
+        if isinstance(value, list) and value and (documents := documents_in(value)):
+            is_langchain = isinstance(value[0], dict) and "page_content" in str(value[0].get("kwargs", value[0].keys()))
+            if is_langchain or MENTIONS_CONTEXT.search(name.replace("_", " ")) or name == "nodes":
+                lists.append(documents)
+    return lists
+
+
+@dataclass(slots=True)
+class ToolFinds:
+    pieces: Pieces
+    steps: list[Step]
+    gap: str | None
+
+
+def tool_documents(call: Call) -> ToolFinds | None:
+    """What search tools returned in this turn. Other tools, such as a calculator, retrieve nothing."""
+    steps = [step for step in call.tree.steps if step.kind == "tool" and step.span.start <= call.step.span.start]
+    if call.results and not call.prompt_is_cut:
+        results = call.results
+    elif call.prompt_is_cut or not call.messages or call.step.span.dropped_attributes:
+        steps = [step for step in steps if call.asked is None or step.is_within(call.asked[0])]
+        results = [ToolUse(step.tool_name, "", step.output) for step in steps] or call.results
+    else:
+        return None
+    finds, gap = [], None
+    for result in results:
+        value = _payload(result.value)
+        if is_broken_json(value) or (isinstance(value, str) and call.tree.is_cut(value)):
+            gap = gap_by_length(call.tree)
+            finds.append(Pieces([], guessed=False))
+        elif (pieces := _found_by_tool(result.name, value)) is not None:
+            finds.append(pieces)
+    if not finds:
+        return None
+    merged = Pieces([item for pieces in finds for item in pieces.documents], any(pieces.guessed for pieces in finds))
+    names = {result.name for result in results}
+    return ToolFinds(merged, [step for step in steps if step.tool_name in names] or [call.step], gap)
+
+
+def _payload(value: object) -> object:
+    value = decode(value)
+    if is_message(value) and (results := [result for m in messages_in(value, "tool") for result in m.results]):
+        return decode(results[0].value)
+    if isinstance(value, str) and value.startswith('"') and value.endswith('"'):
+        return decode(decode(value, strings=True))
+    return value
+
+
+def _found_by_tool(name: str, value: object) -> Pieces | None:
+    searches = bool(_SEARCH_TOOL.search(name))
+    documents = documents_in(value)
+    if documents is None and isinstance(value, dict):  # One document, or one text under a key.
+        single = documents_in([value])
+        value = single[0].text if single else None
+    if documents is not None:
+        texts = [document.text or "" for document in documents]
+        is_prose = any(len(text) >= (20 if searches else 80) for text in texts)
+        if is_prose or (searches and not documents):
+            return Pieces([document for document in documents if document.text], guessed=False)
+    if not isinstance(value, str) or value.startswith(("Error", "error")):
+        return None
+    if searches and _NOTHING_FOUND.fullmatch(value):
+        return Pieces([], guessed=False)
+    if len(value) < (40 if searches else 200):
+        return None
+    tagged = in_tags(value, None) if value.lstrip().startswith("<") else None
+    return tagged.pieces if tagged else in_block(value, None)

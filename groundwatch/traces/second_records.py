@@ -1,0 +1,60 @@
+"""Two instrumentations may each record one model call, the second time as a trace of its own."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from groundwatch.records import Skip
+from groundwatch.traces.extraction import Extraction, Extractor
+from groundwatch.traces.otlp import LogEvent, Span
+from groundwatch.traces.steps import Step
+
+_REMEMBERED = 20_000
+_CLOCK_SLACK = 50_000_000
+_ADVICE = (
+    "This is a second record of a model call that another trace holds. Instrument either the framework or the "
+    "model's client, not both."
+)
+
+
+class CoveredCalls:
+    """The latest model calls that were seen within a framework's trace."""
+
+    def __init__(self) -> None:
+        self._times: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
+
+    def note(self, extraction: Extraction) -> None:
+        if extraction.bare:
+            return
+        for step in extraction.tree.generations:
+            if step.reply and step.reply.text and step.parent:
+                key, times = _key(extraction, step), (step.span.start, step.span.end)
+                self._times[key] = [*(known for known in self._times.pop(key, [])[-15:] if known != times), times]
+        while len(self._times) > _REMEMBERED:
+            self._times.popitem(last=False)
+
+    def screen(self, extraction: Extraction) -> Extraction:
+        """The extraction as it is, or as a skip if it only repeats a call that was noted."""
+        if not (extraction.bare and extraction.interactions):
+            return extraction
+        (step,) = extraction.tree.generations
+        covering = self._times.get(_key(extraction, step), ())
+        if not any(
+            start - _CLOCK_SLACK <= step.span.start and step.span.end <= end + _CLOCK_SLACK for start, end in covering
+        ):
+            return extraction
+        skip = Skip(trace_id=extraction.trace_id, reason="not_rag", advice=_ADVICE)
+        return replace(extraction, interactions=[], turns=[], skip=skip)
+
+
+def _key(extraction: Extraction, step: Step) -> int:
+    return hash((extraction.app, step.reply and step.reply.text))
+
+
+def extract_all(extractor: Extractor, traces: Iterable[tuple[list[Span], list[LogEvent]]]) -> list[Extraction]:
+    """For traces that are all at hand."""
+    extractions = [extractor.extract(spans, logs) for spans, logs in traces]
+    covered = CoveredCalls()
+    for extraction in extractions:
+        covered.note(extraction)
+    return [covered.screen(extraction) for extraction in extractions]

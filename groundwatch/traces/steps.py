@@ -1,0 +1,125 @@
+"""A span as one step of a RAG pipeline. Each convention is a subclass that knows where its emitter writes what."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+from groundwatch.traces.arguments import answer_field, answer_in, questions_in
+from groundwatch.traces.documents import Document, documents_in
+from groundwatch.traces.messages import Message, prompt_in, reply_in
+from groundwatch.traces.otlp import LogEvent, Span
+from groundwatch.traces.values import decode, first, is_broken_json, text_of
+
+Kind = Literal["generation", "retrieval", "rerank", "tool", "embedding", "other"]
+
+
+class Step:
+    """Everything is read on first use. A convention overrides the constants, and a `read_` method where it must."""
+
+    convention: ClassVar[str] = ""
+    capture_advice: ClassVar[str] = "Turn on content capture in the app's instrumentation."
+    """What to change in the app when its spans hold no text."""
+    kind_key: ClassVar[str] = ""
+    """The attribute that marks this convention's spans, and names their kind."""
+    kinds: ClassVar[dict[str, Kind]] = {}
+    """By that attribute's value, in lower case."""
+    input_keys: ClassVar[tuple[str, ...]] = ()
+    output_keys: ClassVar[tuple[str, ...]] = ()
+    model_keys: ClassVar[tuple[str, ...]] = ()
+    encodes_strings: ClassVar[bool] = False
+    """Even a plain text is written as JSON."""
+    verbatim: ClassVar[bool] = False
+    """The app or the settings said what this step holds, so it is taken as it stands."""
+
+    def __init__(self, span: Span, logs: list[LogEvent]) -> None:
+        self.span = span
+        self.attributes = span.attributes
+        self.events = span.events + logs
+        self.parent: Step | None = None
+        self.children: list[Step] = []
+        self.kind = self.read_kind()
+        self.guessed = False
+        """Its documents were cut out of one text."""
+
+    @classmethod
+    def claims(cls, span: Span) -> bool:
+        return cls.kind_key in span.attributes
+
+    def read_kind(self) -> Kind:
+        return self.kinds.get(str(self.value(self.kind_key)).lower(), "other")
+
+    def read_input(self) -> Any:
+        return self.value(*self.input_keys)
+
+    def read_output(self) -> Any:
+        return self.value(*self.output_keys)
+
+    def read_prompt(self) -> list[Message]:
+        return prompt_in(self.input)
+
+    def read_reply(self) -> Message | None:
+        if is_broken_json(self.output):
+            return None
+        structured = answer_field(self.output)
+        return reply_in(self.output) or (Message("assistant", structured) if structured else None)
+
+    def read_documents(self) -> list[Document] | None:
+        return documents_in(self.output)
+
+    def read_count(self) -> int | None:
+        """How many documents were found, where the emitter says so."""
+        return None
+
+    def read_variables(self) -> Any:
+        """What was filled into the prompt's template."""
+        return None
+
+    def value(self, *keys: str) -> Any:
+        return decode(first(self.attributes, keys), strings=self.encodes_strings)
+
+    @cached_property
+    def input(self) -> Any:
+        return self.read_input()
+
+    @cached_property
+    def output(self) -> Any:
+        return self.read_output()
+
+    @cached_property
+    def prompt(self) -> list[Message]:
+        return self.read_prompt()
+
+    @cached_property
+    def reply(self) -> Message | None:
+        return self.read_reply()
+
+    @cached_property
+    def documents(self) -> list[Document] | None:
+        """Empty if the search found nothing, None if its result was not recorded."""
+        return self.read_documents()
+
+    @cached_property
+    def questions(self) -> list[tuple[str, bool]]:
+        return questions_in(self.input)
+
+    @cached_property
+    def returned(self) -> str | None:
+        return answer_in(self.output)
+
+    @property
+    def tool_name(self) -> str:
+        return str(first(self.attributes, ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")) or self.span.name)
+
+    @property
+    def model(self) -> str | None:
+        return text_of(self.value(*self.model_keys, "gen_ai.response.model", "gen_ai.request.model"))
+
+    def ancestors(self) -> Iterator["Step"]:
+        """The nearest first."""
+        step = self.parent
+        while step:
+            yield step
+            step = step.parent
+
+    def is_within(self, other: "Step") -> bool:
+        return self.span is other.span or any(step.span is other.span for step in self.ancestors())

@@ -1,0 +1,111 @@
+"""One trace's spans as a tree of steps."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from groundwatch.marker import JUDGE_MARKER
+from groundwatch.traces.conventions import read_span
+from groundwatch.traces.otlp import LogEvent, Span
+from groundwatch.traces.steps import Step
+from groundwatch.traces.values import is_broken_json
+
+_MAX_DEPTH = 200
+_MIN_LIMIT = 32
+_CUT_MARK = re.compile(r"(?:\.\.\.|…)? ?[\[<(](?:\.\.\.)? ?truncated[^\n]{0,60}[\]>)]\Z", re.IGNORECASE)
+
+
+class Tree:
+    def __init__(self, spans: Iterable[Span], logs: Iterable[LogEvent]) -> None:
+        events: dict[str, list[LogEvent]] = defaultdict(list)
+        for log in sorted(_distinct(logs), key=lambda log: log.time):
+            events[log.span_id].append(log)
+        # Of two copies the later-ending counts, since some emitters also export a span while it is still open.
+        unique = {span.span_id: span for span in sorted(spans, key=lambda span: (span.end, len(span.attributes)))}
+        ordered = sorted(unique.values(), key=lambda span: (span.start, -span.end, span.span_id))
+        self.steps = [read_span(span, events.get(span.span_id, [])) for span in ordered]
+        """In the order of their starts."""
+        self.parent_missing = any(span.parent_id and span.parent_id not in unique for span in ordered) or any(
+            span_id and span_id not in unique for span_id in events
+        )
+        self.roots = self._link()
+        self.retrievals = [step for step in self.steps if step.kind == "retrieval"]
+        calls = _innermost([step for step in self.steps if step.kind == "generation"])
+        self.generations = [step for step in calls if not _is_judge_call(step)]
+        self.judge_calls = len(calls) - len(self.generations)
+        self.named_questions: list[Step] = []
+        """The steps that the settings name as holding the question."""
+
+    def is_cut(self, text: str) -> bool:
+        """Whether a limit on the length of attributes has shortened this text."""
+        return len(text) == self.length_limit or bool(_CUT_MARK.search(text[-90:]))
+
+    @cached_property
+    def length_limit(self) -> int | None:
+        """Nothing reports this limit, but it leaves the longest values equally long, and broken."""
+        longest: dict[str, str] = {}
+        length = _MIN_LIMIT
+        for step in self.steps:
+            for key, text in step.attributes.texts():
+                if len(text) > length:
+                    longest, length = {}, len(text)
+                if len(text) == length:
+                    longest[text] = key
+        if any(is_broken_json(text) for text in longest):
+            return length
+        # Chunks of one fixed size are equally long too.
+        others = [text for text, key in longest.items() if "document" not in key and not text.endswith(("}", "]"))]
+        is_round = length % 50 == 0 or (length & (length - 1) == 0) or (length & (length + 1) == 0)
+        unfinished = any(text.rstrip()[-1:].isalnum() or text.endswith((" ", ",")) for text in others)
+        return length if others and (len(longest) > 1 or (is_round and unfinished)) else None
+
+    def _link(self) -> list[Step]:
+        """Spans that are their own ancestors, or lie absurdly deep, become roots."""
+        children: dict[str, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            children[step.span.parent_id].append(step)
+        ids = {step.span.span_id for step in self.steps}
+        roots: list[Step] = []
+        placed: set[Step] = set()
+        for root in sorted(self.steps, key=lambda step: step.span.parent_id in ids):
+            if root in placed:
+                continue
+            roots.append(root)
+            placed.add(root)
+            level = [root]
+            for _ in range(_MAX_DEPTH):
+                for step in level:
+                    step.children = [child for child in children.get(step.span.span_id, ()) if child not in placed]
+                    placed.update(step.children)
+                    for child in step.children:
+                        child.parent = step
+                if not (level := [child for step in level for child in step.children]):
+                    break
+        return roots
+
+
+def _distinct(logs: Iterable[LogEvent]) -> Iterable[LogEvent]:
+    return {(log.span_id, log.name, log.time, repr(log.body)): log for log in logs}.values()
+
+
+def _innermost(calls: list[Step]) -> list[Step]:
+    """One step for each model call, though a framework, its client and two instrumentations may each record it."""
+    if len(calls) < 2:
+        return calls
+    wrappers = {outer for step in calls if step.reply for outer in step.ancestors() if not outer.verbatim}
+    distinct: list[Step] = []
+    for step in calls:
+        covered = not step.reply and any(outer.kind == "generation" and outer.reply for outer in step.ancestors())
+        if step not in wrappers and not covered and not (distinct and _same_call(distinct[-1], step)):
+            distinct.append(step)
+    return distinct
+
+
+def _same_call(one: Step, other: Step) -> bool:
+    overlap = one.span.start <= other.span.start and other.span.end <= one.span.end
+    return overlap and one.span.scope != other.span.scope and one.reply == other.reply and not other.verbatim
+
+
+def _is_judge_call(step: Step) -> bool:
+    return not step.verbatim and bool(step.prompt) and step.prompt[0].text.startswith(JUDGE_MARKER)

@@ -1,0 +1,113 @@
+"""Decoding the values that instrumentation writes into attributes."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pydantic_core import from_json
+
+MAX_DEPTH = 12
+"""How far any reader here looks into a nested value."""
+
+_MAX_LITERAL = 200_000
+_HIDDEN = frozenset({"__REDACTED__", "[REDACTED]", "<REDACTED>", "REDACTED", "[Scrubbed]"})
+_INDEX = re.compile(r"[0-9]{1,9}")
+_PYTHON_OPENING = re.compile(r"""[\[{(]\s*[\[{(]*\s*['"]""")
+_JSON_OPENING = re.compile(r'\[?\s*\[?\s*\{\s*"|\[\s*"')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+PYTHON_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+
+
+def decode(value: Any, *, strings: bool = False) -> Any:
+    """A JSON or Python literal as data, and anything else as it is.
+
+    Quotes around a text are taken off only with `strings`, since a plain answer may be a quotation.
+    """
+    if not isinstance(value, str) or not value.lstrip(" \n").startswith(
+        ("{", "[", "(", '"') if strings else ("{", "[", "(")
+    ):
+        return value
+    try:
+        return from_json(value)
+    except ValueError:
+        pass
+    try:
+        return json.loads(value, strict=False)
+    except (ValueError, RecursionError):
+        return python_literal(value) if _PYTHON_OPENING.match(value) else value
+
+
+def python_literal(text: str) -> Any:
+    """What the repr of plain data stands for, or else the text."""
+    if len(text) > _MAX_LITERAL:
+        return text
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About odd escapes, which would quote trace text.
+            value = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text
+    return list(value) if isinstance(value, tuple) else value
+
+
+def is_broken_json(value: Any) -> bool:
+    """Whether a decoded value is the start of JSON that a length limit has cut."""
+    return isinstance(value, str) and bool(_JSON_OPENING.match(value)) and decode_start(value) is not None
+
+
+def decode_start(text: str) -> Any:
+    """As much as there is of JSON that was cut off; None if it is whole or is not JSON."""
+    try:
+        from_json(text)
+    except ValueError as error:
+        if str(error).startswith("EOF"):
+            for end in (len(text), text.rfind("\\")):  # The cut may fall within an escape.
+                try:
+                    return from_json(text[:end], allow_partial="trailing-strings")
+                except ValueError:
+                    continue
+    return None
+
+
+def text_of(value: Any) -> str | None:
+    """The value, if it is a text that was not hidden."""
+    if isinstance(value, str) and value and not value.isspace() and value not in _HIDDEN:
+        return value
+    return None
+
+
+def storable(text: str) -> str:
+    """Without the lone surrogates that JSON can spell and UTF-8 cannot."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def first(mapping: Mapping[str, Any], keys: Iterable[str]) -> Any:
+    """The value of the first of these keys that has one."""
+    for key in keys:
+        if key in mapping and (value := mapping[key]) is not None and value != "":
+            return value
+    return None
+
+
+def unflatten(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """`prefix.0.a`, `prefix.1.a` as `[{a}, {a}]`, in numeric order. `prefix` ends with its dot."""
+    items: dict[int, dict[str, Any]] = {}
+    for key in attributes:
+        if key.startswith(prefix):
+            index, _, rest = key[len(prefix) :].partition(".")
+            if _INDEX.fullmatch(index):
+                items.setdefault(int(index), {})[rest] = attributes.get(key)
+    return [items[index] for index in sorted(items)]
+
+
+def named_values(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """A value and all that is nested in it, outer ones first, each with the key that it stands under."""
+    yield name, value
+    if depth < MAX_DEPTH and isinstance(value, dict):
+        for key, item in value.items():
+            yield from named_values(item, str(key), depth + 1)
+    elif depth < MAX_DEPTH and isinstance(value, list) and value and not isinstance(value[0], int | float):
+        for item in value:
+            yield from named_values(item, name, depth + 1)
