@@ -13,4 +13,6 @@ def exports_of(case: Path) -> list[Path]:
 
 def post_export(server: HttpProcess, export: Path) -> None:
     route = "/v1/logs" if ".logs." in export.name else "/v1/traces"
-    server.post(route, export.read_bytes(), "application/json" if export.suffix == ".json" else "application/x-protobuf")
+    server.post(
+        route, export.read_bytes(), "application/json" if export.suffix == ".json" else "application/x-protobuf"
+    )

@@ -4,7 +4,10 @@ import asyncio
 import logging
 import signal
 import socket
+import threading
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 import uvicorn
 
@@ -16,11 +19,15 @@ from groundwatch_service.wiring import Service
 logger = logging.getLogger(__name__)
 
 
-def serve(settings: Settings) -> None:
+Companion = Callable[[str, threading.Event], None]
+"""Runs beside the server, given its URL and the event that tells it to stop. The server ends when it returns."""
+
+
+def serve(settings: Settings, companion: Companion | None = None) -> None:
     with _bind(settings) as listener:
         settings = settings.model_copy(update={"port": listener.getsockname()[1]})
         with closing(Service(settings)) as service:
-            asyncio.run(_serve_http(service, settings, listener))
+            asyncio.run(_serve_http(service, settings, listener, companion))
     if service.threads.failure:
         raise service.threads.failure
 
@@ -39,7 +46,9 @@ def _bind(settings: Settings) -> socket.socket:
     return listener
 
 
-async def _serve_http(service: Service, settings: Settings, listener: socket.socket) -> None:
+async def _serve_http(
+    service: Service, settings: Settings, listener: socket.socket, companion: Companion | None
+) -> None:
     config = uvicorn.Config(
         service.app,
         lifespan="off",
@@ -60,7 +69,10 @@ async def _serve_http(service: Service, settings: Settings, listener: socket.soc
         logger.info("groundwatch is at %s, as %s.", settings.base_url, ", ".join(settings.roles))
         serving = asyncio.create_task(server.serve([listener]))
         while not (await asyncio.wait([serving], timeout=0.2))[0]:
-            server.should_exit |= service.threads.failure is not None
+            server.should_exit |= service.threads.one_has_ended
+            if companion and server.started:
+                service.start("companion", partial(companion, settings.base_url))
+                companion = None
         serving.result()
     logger.info("Finishing the work in hand.")
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C need not wait; nothing is lost by it.

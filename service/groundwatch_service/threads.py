@@ -12,10 +12,11 @@ logger = logging.getLogger(__name__)
 
 
 class Threads:
-    """If one of them fails, the whole process must end: a stage that has died in silence looks like a healthy app."""
+    """If one of them ends, the whole process must end: a stage that has died in silence looks like a healthy app."""
 
     def __init__(self) -> None:
         self.failure: GroundwatchError | None = None
+        self.one_has_ended = False
 
     @contextmanager
     def running(self, name: str, work: Callable[[threading.Event], None]) -> Iterator[None]:
@@ -26,10 +27,11 @@ class Threads:
             try:
                 work(stop)
             except GroundwatchError as error:
-                self.failure = error
+                self.failure = self.failure or error
             except Exception as error:
                 logger.exception("The %s failed.", name)
-                self.failure = GroundwatchError(f"The {name} failed with {type(error).__name__}.")
+                self.failure = self.failure or GroundwatchError(f"The {name} failed with {type(error).__name__}.")
+            self.one_has_ended = True
 
         thread = threading.Thread(target=run, name=name, daemon=True)
         thread.start()

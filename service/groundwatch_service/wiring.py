@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import AbstractAsyncContextManager, ExitStack, closing, nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
@@ -66,6 +67,10 @@ class Service:
             self._start_roles()
             self._stack = self._stack.pop_all()
 
+    def start(self, name: str, work: Callable[[threading.Event], None]) -> None:
+        """Run `work` on a thread until `close` sets the event."""
+        self._stack.enter_context(self.threads.running(name, work))
+
     def receiving(self) -> AbstractAsyncContextManager[object]:
         """What must run on the web server's event loop for as long as it serves."""
         return self._receiver.running() if self._receiver else nullcontext()
@@ -117,7 +122,7 @@ class Service:
         settings = self._settings
         redactor = Redactor(settings.redaction)
         stage = Assembler(self._topics, settings.assembler, settings.extraction, settings.sampling, redactor)
-        self._stack.enter_context(self.threads.running(stage.name, RunLoop(stage, self._topics, self._health).run))
+        self.start(stage.name, RunLoop(stage, self._topics, self._health).run)
 
     def _start_scorer(self) -> None:
         from groundwatch_consumers.scorer.panel import Panel
@@ -143,7 +148,7 @@ class Service:
             asyncio.run_coroutine_threadsafe(panel.close(), loop).result()
 
         self._readiness.checks["judge"] = check_judges
-        self._stack.enter_context(self.threads.running(Scorer.name, work))
+        self.start(Scorer.name, work)
 
     def _start_monitor(self) -> None:
         from groundwatch_consumers.monitor.notifier import notifying
@@ -151,12 +156,11 @@ class Service:
         from groundwatch_consumers.store.retention import retaining
 
         settings = self._settings
-        log_identity = partial(self._topics.identity, "evaluations")
-        stage = Monitor(self._store, settings.monitor, settings.drift, self._catalog, settings.base_url, log_identity)
+        stage = Monitor(self._store, self._topics, settings.monitor, settings.drift, self._catalog, settings.base_url)
         run_loop = RunLoop(stage, self._topics, self._health)
         self._stack.enter_context(retaining(self._store))
         self._stack.enter_context(notifying(self._store, settings.monitor))
-        self._stack.enter_context(self.threads.running(stage.name, run_loop.run))
+        self.start(stage.name, run_loop.run)
 
     def _export_gauges(self) -> None:
         from groundwatch_consumers.gauges.collector import StoreCollector
