@@ -1,13 +1,17 @@
+import json
 import os
+import shutil
+import subprocess
 import uuid
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from harness.databases import Postgres, Redis
 from harness.kafka import Kafka
 from harness.processes import MissingProgram
-from harness.servers import Provider
+from harness.servers import GROUNDWATCH, Provider
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -66,3 +70,24 @@ def redis(tmp_path):
 def provider(tmp_path):
     with Provider(tmp_path) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory):
+    """One real `demo --exit` for all test workers: its `status`, `output` and `data` folder."""
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    result, data = folder / "demo.json", folder / "demo"
+    with FileLock(folder / "demo.lock"):
+        if not result.exists():
+            command = [GROUNDWATCH, "demo", "--exit", "--port", "0", "--data", data]
+            run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+            result.write_text(json.dumps({"status": run.returncode, "output": run.stdout, "data": str(data)}))
+    return json.loads(result.read_text())
+
+
+@pytest.fixture(scope="module")
+def demo_data(demo_run, tmp_path_factory):
+    """A copy of the demo's data folder, free to change."""
+    assert demo_run["status"] == 0, demo_run["output"]
+    return shutil.copytree(demo_run["data"], tmp_path_factory.mktemp("demo") / "data")

@@ -8,18 +8,18 @@ from rich.text import Text
 from groundwatch_service.api.app_models import App, MetricState
 from groundwatch_service.api.incidents import IncidentReport
 
-_BAR = 24
+_BAR = 10
 
 
 def scoreboard(app: App | None, sent: int) -> RenderableType:
     caption = f"{sent} questions asked, {app.funnel.scored if app else 0} answers judged"
-    table = Table("stage", "metric", "rolling mean", "", "baseline", "detector", box=None, caption=caption)
+    table = Table("stage", "metric", "mean", "", "baseline", "detector", box=None, caption=caption)
     for metric in app.metrics if app else ():
         reading = metric.reading
         mean, drifting = _rolling_mean(metric), bool(reading and reading.state == "drifting")
         state = reading.state if reading else ""
         if reading and reading.state == "learning":
-            state += f", {reading.scores} of {reading.scores_to_arm}"
+            state += f" {reading.scores}/{reading.scores_to_arm}"
         table.add_row(
             metric.stage,
             metric.metric,
@@ -54,9 +54,10 @@ def _evidence(incident: IncidentReport) -> RenderableType:
     for item in incident.worst:
         score = item.scores.get("faithfulness")
         if unsupported := [claim for claim in (score and score.evidence.claims) or () if not claim.supported]:
+            weakest = min(unsupported, key=lambda claim: claim.probability or 0)
             claim = Text.assemble(
-                (unsupported[0].text, "bold red"),
-                f"\n{unsupported[0].reason}\n\nQuery: {item.query}\nAnswer: {item.answer}",
+                (weakest.text, "bold red"),
+                f"\n{weakest.reason}\n\nQuery: {item.query}\nAnswer: {item.answer}",
             )
             chunks = "\n\n".join(f"{rank}. {chunk.text}" for rank, chunk in enumerate(item.chunks, 1))
             table.add_row(claim, Text(chunks))
