@@ -21,6 +21,11 @@ SLOT_POLL_SECONDS = 0.05
 Obstacle = Literal["", "paused", "rate", "slots", "live_traffic", "rpd", "tpd", "daily_spend"]
 
 
+def constants() -> list[float]:
+    """For the script, so that they are written once."""
+    return [DAY, BURST_SECONDS, HEAD_START_SECONDS, LEASE_SECONDS, TURN_SECONDS, SLOT_POLL_SECONDS]
+
+
 class Amount(NamedTuple):
     requests: float = 0
     tokens: float = 0

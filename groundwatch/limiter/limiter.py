@@ -61,11 +61,17 @@ class Limiter:
         self._clerk: asyncio.Task[None] | None = None
         self._closing = False
 
-    async def acquire(self, estimate: Amount, app: str, *, background: bool = False, retry: bool = False) -> None:
-        """Wait for a permit, which must be given back by `release`. Raises `JudgeUnavailable` if a budget is spent."""
+    async def acquire(
+        self, estimate: Amount, app: str, *, background: bool = False, since: float | None = None
+    ) -> None:
+        """Wait for a permit, which must be given back by `release`. Raises `JudgeUnavailable` if a budget is spent.
+
+        A retry keeps its place by giving the monotonic time `since` which it has been waiting.
+        """
         queue = self._background if background else self._live
-        waiter = Waiter(app, estimate, asyncio.get_running_loop().create_future())
-        queue.add(waiter, first=retry)
+        since = time.monotonic() if since is None else since
+        waiter = Waiter(app, estimate, since, asyncio.get_running_loop().create_future())
+        queue.add(waiter)
         self._news.set()
         if self._clerk is None or self._clerk.done():
             self._clerk = asyncio.create_task(self._keep_books())

@@ -1,6 +1,7 @@
 """The calls that wait for a permit in one process."""
 
 import asyncio
+from bisect import insort
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from groundwatch.limiter.ledger import Amount
 class Waiter:
     app: str
     estimate: Amount
+    since: float
     admitted: asyncio.Future[None]
 
 
 class FairQueue:
-    """Apps take turns; within an app, calls go in order."""
+    """Apps take turns; within an app, the oldest call goes first."""
 
     def __init__(self) -> None:
         self._lines: dict[str, deque[Waiter]] = {}
@@ -33,9 +35,8 @@ class FairQueue:
                 yield waiter
                 lines.append(line)
 
-    def add(self, waiter: Waiter, *, first: bool) -> None:
-        line = self._lines.setdefault(waiter.app, deque())
-        line.insert(0 if first else len(line), waiter)
+    def add(self, waiter: Waiter) -> None:
+        insort(self._lines.setdefault(waiter.app, deque()), waiter, key=lambda each: each.since)
 
     def remove(self, waiter: Waiter) -> None:
         """Ends the app's turn."""

@@ -6,19 +6,10 @@ import uuid
 from importlib.resources import files
 
 from groundwatch.errors import ServerUnavailable
-from groundwatch.limiter import ledger
-from groundwatch.limiter.ledger import Amount, Answer, LocalLedger, Request
+from groundwatch.limiter.ledger import Amount, Answer, LocalLedger, Request, constants
 from groundwatch.limiter.redis_link import RedisLink
 
 _SCRIPT = files(__package__).joinpath("ledger.lua").read_text(encoding="utf-8")
-_CONSTANTS = (
-    ledger.DAY,
-    ledger.BURST_SECONDS,
-    ledger.HEAD_START_SECONDS,
-    ledger.LEASE_SECONDS,
-    ledger.TURN_SECONDS,
-    ledger.SLOT_POLL_SECONDS,
-)
 
 
 class RedisLedger:
@@ -33,7 +24,7 @@ class RedisLedger:
 
     async def exchange(self, request: Request) -> Answer:
         history = {"seen_day": self._seen_day, "seen": self._seen, "unreported": self._unreported}
-        message = json.dumps(request._asdict() | history | {"constants": _CONSTANTS})
+        message = json.dumps(request._asdict() | history | {"constants": constants()})
         try:
             reply = await self._link.run(_SCRIPT, self._keys, [message])
         except ServerUnavailable:

@@ -11,7 +11,7 @@ from groundwatch.judges.llm.dialect import Dialect
 from groundwatch.judges.llm.faults import Fault, PromptTooLong, ReplyCutOff
 from groundwatch.judges.llm.options import DEFAULT_MODEL
 from groundwatch.judges.llm.prompts import PROBE, Prompt
-from groundwatch.judges.llm.replies import Unreadable, final_object, reply_text
+from groundwatch.judges.llm.replies import Unreadable, final_object, reasons_first, reply_text
 from groundwatch.judges.llm.route import Call, Route
 from groundwatch.judges.llm.transport import CHAT, Json, Transport
 from groundwatch.judges.options import JudgeOptions
@@ -31,7 +31,7 @@ class Chat:
         self.options = options.openai
         self.dialect = Dialect(self.options.response_format, self.options.reply_cap, self.options.temperature)
         self.route = Route(transport, CHAT, options.model or DEFAULT_MODEL, self._probe, options, redis_url)
-        self._thinks = False
+        self.thinks = False
         self._reply_scale: dict[str, float] = {}
 
     async def ask(self, prompt: Prompt, read: Callable[[Json], T], meter: Meter) -> T:
@@ -47,14 +47,13 @@ class Chat:
             raise UnusableVerdict(message, reply=text[:KEPT_REPLY_CHARACTERS] or None) from None
 
     async def _reply(self, prompt: Prompt, meter: Meter) -> str:
-        cap = 2 * prompt.reply_tokens + 200 + THINKING_TOKENS * self._thinks
-        for raised_cap in (cap, 3 * cap + THINKING_TOKENS * (not self._thinks)):
+        cap = 2 * prompt.reply_tokens + 200 + THINKING_TOKENS * self.thinks
+        for raised_cap in (cap, 3 * cap + THINKING_TOKENS * (not self.thinks)):
             call = self._call(prompt, raised_cap)
             reply = await self.route.send(call, meter)
             if _was_cut_silently(reply, prompt):
                 raise PromptTooLong("The server cuts prompts short. Set openai.context_window to what it runs with.")
-            text, finish_reason, thought = reply_text(reply)
-            self._thinks |= thought
+            text, finish_reason = reply_text(reply)
             if finish_reason == "content_filter":
                 raise UnusableVerdict("The provider's content filter withheld the reply.")
             if finish_reason not in ("length", "max_tokens"):
@@ -66,7 +65,9 @@ class Chat:
 
     def _call(self, prompt: Prompt, cap: int) -> "_ChatCall":
         expected = round(prompt.reply_tokens * self._reply_scale.get(prompt.name, 1))
-        return _ChatCall(chat=self, prompt=prompt, cap=cap, prompt_tokens=prompt.tokens, reply_tokens=expected)
+        return _ChatCall(
+            chat=self, prompt=prompt, cap=cap, dialect=self.dialect, prompt_tokens=prompt.tokens, reply_tokens=expected
+        )
 
     def _probe(self) -> Call:
         return self._call(PROBE, 64)
@@ -103,24 +104,25 @@ class _ChatCall(Call):
     chat: Chat
     prompt: Prompt
     cap: int
-    trial: Dialect | None = None
-
-    @property
-    def dialect(self) -> Dialect:
-        return self.trial or self.chat.dialect
+    dialect: Dialect
+    stepped_down: bool = False
 
     def body(self) -> Json:
-        prompt, self._sent = self.prompt, self.dialect
-        request = self._sent.request(prompt.instructions, prompt.data, prompt.name, prompt.schema, self.cap)
+        if not self.stepped_down:
+            self.dialect = self.chat.dialect  # Another call may have learned something while this one waited.
+        prompt = self.prompt
+        request = self.dialect.request(prompt.instructions, prompt.data, prompt.name, prompt.schema, self.cap)
         return request | self.chat.options.extra_body
 
     def adapt(self, fault: Fault) -> bool:
-        lower = self._sent.after(fault)
-        self.trial = lower or self.trial
+        if lower := self.dialect.after(fault):
+            self.dialect, self.stepped_down = lower, True
         return lower is not None
 
     def accepted(self, reply: Json) -> None:
-        self.chat.dialect = self.dialect
+        if self.stepped_down:
+            self.chat.dialect = self.dialect
+        self.chat.thinks |= reasons_first(reply)
 
 
 def _read(text: str, prompt: Prompt, read: Callable[[Json], T]) -> T:

@@ -52,8 +52,8 @@ def estimate(
         if embeddings_source(llm) == "api" and not llm.cross_encoder:
             embedded += _embedded_tokens(interaction, names, llm)
 
-    price = llm.prices.get(options.model or DEFAULT_MODEL)
-    embedding_price = llm.prices.get(llm.embedding_model or DEFAULT_API_EMBEDDING)
+    price = llm.price_of(options.model or DEFAULT_MODEL)
+    embedding_price = llm.price_of(llm.embedding_model or DEFAULT_API_EMBEDDING)
     embedding_cost = embedding_price.of(sum(embedded), 0) if embedding_price else 0
     cost = price.of(prompt_tokens, completion_tokens) + embedding_cost if price else None
     tokens = prompt_tokens + completion_tokens

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from statistics import fmean
+from typing import TypeVar
 
 from groundwatch.errors import NotApplicable, UnusableVerdict
 from groundwatch.judges.llm import prompts
@@ -19,6 +21,12 @@ from groundwatch.judges.options import JudgeOptions
 from groundwatch.judges.protocol import AnswerRating, ClaimReport, Meter, Ruling
 from groundwatch.judges.text.claims import declines, split_claims
 from groundwatch.records import ChunkVerdict, ClaimVerdict, GeneratedQuestion, Interaction
+
+T = TypeVar("T")
+
+LONGEST_BARE_REFUSAL = 200
+"""Characters. An answer this short that only declines needs no call."""
+LONGEST_INLINE_TEXT = 5_000
 
 
 class LlmJudge:
@@ -47,17 +55,13 @@ class LlmJudge:
     async def check_claims(self, text: str, interaction: Interaction, meter: Meter) -> ClaimReport:
         await self._start(meter)
         if not interaction.chunks:
-            reason = "Nothing was retrieved."
-            claims = [
-                ClaimVerdict(text=c.text, place=c.place, supported=False, reason=reason) for c in split_claims(text)
-            ]
-            return ClaimReport(claims=claims)
+            return ClaimReport(claims=await _reading(text, partial(_all_unsupported, text)))
         passages = _passages(interaction)
-        if declines(text) and not split_claims(text):
+        if len(text) <= LONGEST_BARE_REFUSAL and declines(text) and not split_claims(text):
             return ClaimReport(claims=[])
         hearing = self._hearing(meter, text, *(passage.text for passage in passages))
         judged = await ClaimChecker(hearing).check(interaction.query, text, passages)
-        return ClaimReport(claims=with_evidence(judged, text, interaction.chunks))
+        return ClaimReport(claims=await _reading(text, partial(with_evidence, judged, text, interaction.chunks)))
 
     async def rate_answer(self, interaction: Interaction, meter: Meter) -> AnswerRating:
         await self._start(meter)
@@ -96,7 +100,7 @@ class LlmJudge:
 
     async def detect_refusal(self, interaction: Interaction, meter: Meter) -> Ruling:
         await self._start(meter)  # The score carries the identity, which only the provider can give.
-        if declines(interaction.answer):
+        if await _reading(interaction.answer, partial(declines, interaction.answer)):
             return Ruling(holds=True, reason="The answer declines to answer.")
         return Ruling(holds=False, reason="The answer does not decline.")
 
@@ -138,3 +142,13 @@ def _passages(interaction: Interaction) -> list[Passage]:
     if passages := passages_of(interaction.chunks):
         return passages
     raise NotApplicable("The chunks have no text. Record each document's text on the retrieval span.")
+
+
+def _all_unsupported(text: str) -> list[ClaimVerdict]:
+    reason = "Nothing was retrieved."
+    return [ClaimVerdict(text=c.text, place=c.place, supported=False, reason=reason) for c in split_claims(text)]
+
+
+async def _reading(text: str, read: Callable[[], T]) -> T:
+    """Reading a long text would hold up every other call on the loop."""
+    return read() if len(text) <= LONGEST_INLINE_TEXT else await asyncio.to_thread(read)

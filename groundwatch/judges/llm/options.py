@@ -25,6 +25,9 @@ class Price(Options):
         return (prompt_tokens * self.input + completion_tokens * self.output) / 1e6
 
 
+_LIST_PRICES = {DEFAULT_MODEL: Price(input=0.15, output=0.60), DEFAULT_API_EMBEDDING: Price(input=0.02)}
+
+
 class LlmOptions(Options):
     base_url: str | None = None
     """The provider's OpenAI-compatible address. By default OPENAI_BASE_URL, else OpenAI's."""
@@ -36,7 +39,7 @@ class LlmOptions(Options):
     """The longest that one call may take."""
     context_window: PositiveInt = 128_000
     """The model's context window in tokens, as the server runs it."""
-    context_share: float = Field(0.2, gt=0, le=1)
+    context_share: float = Field(default=0.2, gt=0, le=1)
     """The most of that window that a prompt fills. Longer input is split over several calls."""
     temperature: NonNegativeFloat = 0
     """Left out if the model refuses it."""
@@ -46,7 +49,7 @@ class LlmOptions(Options):
     """The parameter that bounds a reply's length at first. The judge steps down from it if the provider refuses."""
     extra_body: dict[str, Any] = {}
     """More parameters for every chat call, such as `reasoning_effort`."""
-    questions: int = Field(3, ge=1, le=10)
+    questions: int = Field(default=3, ge=1, le=10)
     """How many questions the judge writes for `answer_relevance`."""
     embeddings: Literal["auto", "local", "api", "none"] = "auto"
     """Where embeddings come from. `auto`: local if that extra is installed, else the provider if it has any."""
@@ -54,11 +57,11 @@ class LlmOptions(Options):
     """By default a multilingual MiniLM if local, and text-embedding-3-small at the provider."""
     cross_encoder: str | None = None
     """A local cross-encoder that compares the query with questions and chunks, in place of embeddings."""
-    prices: dict[str, Price] = {
-        DEFAULT_MODEL: Price(input=0.15, output=0.60),
-        DEFAULT_API_EMBEDDING: Price(input=0.02),
-    }
-    """Prices by model name. The defaults are in US dollars."""
+    prices: dict[str, Price] = {}
+    """Prices by model name. Those of the two default models are known, in US dollars."""
+
+    def price_of(self, model: str) -> Price | None:
+        return self.prices.get(model, _LIST_PRICES.get(model))
 
     @property
     def prompt_budget(self) -> int:

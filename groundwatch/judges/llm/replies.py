@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from groundwatch.judges.llm.fences import well_formed
@@ -20,18 +19,22 @@ class Unreadable(Exception):
     """Says what is wrong with a reply, in words that may go back to the judge and into a score."""
 
 
-def reply_text(reply: Json) -> tuple[str, object, bool]:
-    """The text of a chat reply, why it ended, and whether the model reasoned first."""
+def reply_text(reply: Json) -> tuple[str, object]:
+    """The text of a chat reply, and why it ended."""
     choice = _member(reply["choices"][0])
     message = _member(choice.get("message"))
     content = message.get("content") or message.get("refusal")
     if isinstance(content, list):
         blocks = [_member(block) for block in content]
         content = "".join(str(b.get("text") or "") for b in blocks if b.get("type") in ("text", "output_text"))
-    text = well_formed(content) if isinstance(content, str) else ""
+    return well_formed(content) if isinstance(content, str) else "", choice.get("finish_reason")
+
+
+def reasons_first(reply: Json) -> bool:
+    message = _member(_member(reply["choices"][0]).get("message"))
     details = _member(_member(reply.get("usage")).get("completion_tokens_details"))
     signs = (message.get("reasoning_content"), message.get("reasoning"), details.get("reasoning_tokens"))
-    return text, choice.get("finish_reason"), any(signs) or text.lstrip().startswith("<think")
+    return any(signs) or str(message.get("content")).lstrip().startswith("<think")
 
 
 def final_object(text: str, data: str) -> Json:
@@ -40,7 +43,7 @@ def final_object(text: str, data: str) -> Json:
         whole = _DECODER.decode(text)
     except (ValueError, RecursionError):
         whole = None
-    found = [(whole, text)] if isinstance(whole, dict) else list(_objects_after_thinking(text))
+    found = [(whole, text)] if isinstance(whole, dict) else _objects_after_thinking(text)
     for value, source in reversed(found):
         if value is None:
             raise Unreadable("its JSON is broken")
@@ -49,7 +52,7 @@ def final_object(text: str, data: str) -> Json:
     raise Unreadable("it holds no JSON object of its own" if text.strip() else "it is empty")
 
 
-def _objects_after_thinking(text: str) -> Iterator[tuple[Json | None, str]]:
+def _objects_after_thinking(text: str) -> list[tuple[Json | None, str]]:
     """None stands for a broken object. Tags inside an object's strings are never seen, since it is read whole."""
     found: list[tuple[Json | None, str]] = []
     position, thinking, broken = 0, False, 0
@@ -65,7 +68,7 @@ def _objects_after_thinking(text: str) -> Iterator[tuple[Json | None, str]]:
             raise Unreadable("its JSON is broken")
         elif not thinking:
             found.append((None, ""))
-    return iter(found)
+    return found
 
 
 def _decode(text: str) -> tuple[Json, int] | None:

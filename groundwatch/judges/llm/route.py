@@ -58,12 +58,13 @@ class Route:
         options: JudgeOptions,
         redis_url: str | None,
     ) -> None:
-        if options.limits.daily_spend and model not in options.openai.prices:
+        price = options.openai.price_of(model)
+        if options.limits.daily_spend and price is None:
             raise SettingsError(f"limits.daily_spend needs the price of {model!r} in openai.prices.")
         self.model = self.named_model = model
         """`named_model` is the provider's own name for it, from the latest reply."""
         self._transport, self._path, self._new_probe = transport, path, probe
-        self._price = options.openai.prices.get(model, Price(input=0))
+        self._price = price or Price(input=0)
         self._limiter = Limiter(options.limits, open_ledger(transport.endpoint.url, model, options.limits, redis_url))
         self._health = Health()
         self._health.note_failure()  # Nothing is known before the first probe.
@@ -78,12 +79,12 @@ class Route:
 
     async def send(self, call: Call, meter: Meter) -> Json:
         strikes = rate_limits = 0
-        retry = False
+        since = time.monotonic()
         while True:
             await self.confirm(meter)
             successes = self._health.successes
             try:
-                if reply := await self._attempt(call, meter, retry=retry):
+                if reply := await self._attempt(call, meter, since):
                     return reply
             except Fault as fault:
                 if fault.kind == "too_long":
@@ -98,14 +99,13 @@ class Route:
                     await self.confirm(meter)
                     message = f"The provider answers other calls, but for this one gave {fault.summary} each time."
                     raise UnusableVerdict(message, reply=fault.body[:2000] or None) from None
-            retry = True
 
     async def _probe(self, meter: Meter) -> None:
         """A tiny call that holds no trace text."""
         call, tries, patience = self._new_probe(), 0, 1 if self._health.is_down else PROBE_TRIES
         while True:
             try:
-                await self._attempt(call, meter, retry=True, probing=True)
+                await self._attempt(call, meter, 0, probing=True)
                 return
             except Fault as fault:
                 if fault.kind == "rate_limit" and not self._in_storm():
@@ -117,12 +117,12 @@ class Route:
                     raise self._outage(fault) from fault
                 await _back_off(tries)
 
-    async def _attempt(self, call: Call, meter: Meter, *, retry: bool, probing: bool = False) -> Json | None:
+    async def _attempt(self, call: Call, meter: Meter, since: float, *, probing: bool = False) -> Json | None:
         """None if the provider fell into doubt while the call waited for its permit."""
         estimate, used = self._amount(call.prompt_tokens, call.reply_tokens), Amount()
         queued_at = time.monotonic()
         # Live calls wait for a probe's outcome, so it never goes behind them.
-        await self._limiter.acquire(estimate, meter.app, background=meter.background and not probing, retry=retry)
+        await self._limiter.acquire(estimate, meter.app, background=meter.background and not probing, since=since)
         usage: dict[str, Any] = {"waited_seconds": time.monotonic() - queued_at}
         try:
             if self._health.in_doubt and not probing:

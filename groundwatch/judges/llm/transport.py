@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import aiohttp
 import httpx2
 import openai
 from opentelemetry import context
@@ -18,22 +19,21 @@ Json = dict[str, Any]
 CHAT, EMBEDDINGS = "/chat/completions", "/embeddings"
 _RESULTS = {CHAT: "choices", EMBEDDINGS: "data"}
 _CONNECT_SECONDS = 10
+_KEEP_ALIVE_SECONDS = 4  # Under the 5 s after which uvicorn, and so vLLM, hangs up.
+_MOST_CONNECTIONS = 0  # No bound: the limiter sets it.
 # Instrumentation libraries look for one or the other.
 _SUPPRESSION_KEYS = (context._SUPPRESS_INSTRUMENTATION_KEY, "suppress_instrumentation")
 
 
 class Transport:
-    """Keeps one client for each call in flight: a shared pool looks at every connection on every call."""
-
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self.endpoint = endpoint
         self._timeout = timeout
-        self._tls = httpx2.create_ssl_context()
-        self._idle: list[openai.AsyncOpenAI] = []
+        self._client: openai.AsyncOpenAI | None = None
 
     async def post(self, path: str, body: Json) -> tuple[Json, Mapping[str, str]]:
         """The reply and its headers. Raises `Fault`."""
-        client = self._idle.pop() if self._idle else self._new_client()
+        client = self._client = self._client or self._new_client()
         untraced = context.attach(context.Context(dict.fromkeys(_SUPPRESSION_KEYS, True)))
         try:
             # The SDK's own timeout is per read, so a trickling reply would outlast it.
@@ -43,12 +43,14 @@ class Transport:
         except TimeoutError:
             raise Fault(f"no answer in {self._timeout:g} s", timed_out=True) from None
         except openai.APIStatusError as error:
-            raise self._fault(f"HTTP {error.status_code}", error.response) from None
-        except openai.APIConnectionError as error:
-            raise Fault(f"no connection ({type(error.__cause__).__name__})") from None
+            fault = self._fault(f"HTTP {error.status_code}", error.response)
+            if fault.error.get("code") == "json_validate_failed":
+                return _as_reply(str(fault.error.get("failed_generation") or "")), fault.headers
+            raise fault from None
+        except (openai.APIConnectionError, aiohttp.ClientError) as error:
+            raise Fault(f"no connection ({_root_cause(error)})") from None
         finally:
             context.detach(untraced)
-            self._idle.append(client)
         try:
             reply = json.loads(response.content)
         except (ValueError, RecursionError):
@@ -58,8 +60,9 @@ class Transport:
         return reply, response.headers
 
     async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().close()
+        if client := self._client:
+            self._client = None
+            await client.close()
 
     def _fault(self, problem: str, response: httpx2.Response) -> Fault:
         key = self.endpoint.key
@@ -76,8 +79,11 @@ class Transport:
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             default_query=self.endpoint.query,
             default_headers=None if self.endpoint.owns_environment else _without_ambient_headers(key),
-            # A redirect could take the text to a host that nobody chose.
-            http_client=httpx2.AsyncClient(verify=self._tls, follow_redirects=False),
+            # The default client's pool looks at every connection on every call.
+            http_client=openai.DefaultAioHttpClient(
+                follow_redirects=False,  # A redirect could take the text to a host that nobody chose.
+                limits=httpx2.Limits(max_connections=_MOST_CONNECTIONS, keepalive_expiry=_KEEP_ALIVE_SECONDS),
+            ),
         )
 
 
@@ -87,3 +93,15 @@ def _without_ambient_headers(key: str) -> dict[str, Any]:
     names = [name for name in custom if name and name.lower() != "authorization"]
     omitted = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *names], openai.omit)
     return {**omitted, "Authorization": f"Bearer {key}"}
+
+
+def _as_reply(generation: str) -> Json:
+    """Groq answers 400 where the model wrote bad JSON, which is no fault of the request."""
+    finish_reason = "length" if generation.startswith("max completion tokens reached") else "stop"
+    return {"choices": [{"message": {"content": generation}, "finish_reason": finish_reason}]}
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return type(error).__name__

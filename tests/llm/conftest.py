@@ -1,0 +1,16 @@
+import pytest
+
+from groundwatch.judges.llm import health, route
+from harness.scripted_provider import ScriptedProvider
+
+
+@pytest.fixture
+def server():
+    with ScriptedProvider() as provider:
+        yield provider
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(route, "BACKOFF_SECONDS", 0.002)
+    monkeypatch.setitem(health.LONGEST_REST_SECONDS, "unreachable", 0.2)
