@@ -209,3 +209,9 @@ def test_webhooks_are_claimed_by_one_notifier_and_in_order(store):
     assert outbox.claim_webhooks(store, T + 499, 30) == []
     outbox.finish_webhook(store, first.id)
     assert [hook.body for hook in outbox.claim_webhooks(store, T, 30)] == ["recovered"]
+
+
+def test_an_offset_counts_only_in_the_log_that_it_came_from(store):
+    with monitor_transaction(store, monitor_position(store, 0, "embedded"), 5000):
+        pass
+    assert [monitor_position(store, 0, log).offset for log in ("kafka", "embedded")] == [None, 5000]

@@ -52,6 +52,7 @@ class StoreCollector(Collector):
         metrics = self._catalog.by_name.values()
         with self._store.read() as connection:
             scrape = Scrape(connection, self._options, self._clock())
+            scrape.put(names.PAGES_INFO, 1, self._base_url)
             for metric in metrics:
                 scrape.put(names.METRIC_INFO, 1, metric.name, metric.stage)
                 if metric.is_quality:

@@ -21,6 +21,7 @@ def _name(name: str, labels: str, help_text: str, kind: Literal["gauge", "histog
 
 
 STORE_UP = _name("store_up", "", "1 if the store could be read. If not, every other series from it is missing.")
+PAGES_INFO = _name("pages_info", "url", "Where the pages are, for links in dashboards.")
 METRIC_INFO = _name("metric_info", "metric stage", "The stage that a metric is about.")
 THRESHOLD = _name("score_threshold", "metric", "A score passes at or above this.")
 

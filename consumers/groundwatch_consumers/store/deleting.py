@@ -13,7 +13,10 @@ BATCH = 200
 
 
 def delete_evaluations(connection: Connection, numbers: Sequence[int]) -> None:
-    """Needs an exclusive transaction, or two processes could both subtract the same score."""
+    """Their texts, scores, labels and golden cases go with them, by foreign keys.
+
+    Needs an exclusive transaction, or two processes could both subtract the same score.
+    """
     gone = connection.execute(select(scores).where(scores.c.evaluation.in_(numbers))).mappings().all()
     connection.execute(delete(evaluations).where(evaluations.c.number.in_(numbers)))
     sums = Sums()

@@ -17,19 +17,6 @@ _FILE_NAME = "store.sqlite"
 _LOCK_WAIT_SECONDS = 10
 _ADVISORY_LOCK = int.from_bytes(b"gwstore")
 
-# A frozen process must not hold its locks for ever. Set for each transaction, so that it works behind PgBouncer.
-_TIMEOUTS = (
-    f"set_config('lock_timeout', '{_LOCK_WAIT_SECONDS}s', true), "
-    "set_config('idle_in_transaction_session_timeout', '60s', true)"
-)
-_BEGIN: dict[str, dict[Access, str]] = {
-    "sqlite": {"read": "BEGIN", "write": "BEGIN IMMEDIATE", "exclusive": "BEGIN IMMEDIATE"},
-    "postgresql": {
-        "read": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-        "write": f"SELECT {_TIMEOUTS}, pg_advisory_xact_lock_shared({_ADVISORY_LOCK})",
-        "exclusive": f"SELECT {_TIMEOUTS}, pg_advisory_xact_lock({_ADVISORY_LOCK})",
-    },
-}
 _POSTGRES_DEFAULTS = {
     "connect_timeout": "5",
     "tcp_user_timeout": "30000",
@@ -75,7 +62,18 @@ def connect(url: URL) -> Engine:
 
 def begin(connection: Connection, access: Access) -> None:
     """A reader sees one moment throughout. An exclusive writer waits for all other writers, and they for it."""
-    connection.exec_driver_sql(_BEGIN[connection.dialect.name][access])
+    if connection.dialect.name == "sqlite":
+        statement = "BEGIN" if access == "read" else "BEGIN IMMEDIATE"
+    elif access == "read":
+        statement = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    else:
+        # A frozen process must not hold its locks for ever. Set for each transaction, to work behind PgBouncer.
+        statement = (
+            f"SELECT set_config('lock_timeout', '{_LOCK_WAIT_SECONDS}s', true), "
+            "set_config('idle_in_transaction_session_timeout', '30s', true), "
+            f"pg_advisory_xact_lock{'' if access == 'exclusive' else '_shared'}({_ADVISORY_LOCK})"
+        )
+    connection.exec_driver_sql(statement)
 
 
 def cause_of(error: BaseException) -> str:

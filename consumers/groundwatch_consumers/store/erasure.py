@@ -4,6 +4,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from groundwatch_consumers.store.database import Store
 from groundwatch_consumers.store.deleting import BATCH, delete_evaluations
+from groundwatch_consumers.store.review_tables import feedback
 from groundwatch_consumers.store.tables import buckets, evaluations, skips
 from groundwatch_consumers.store.tombstones import IdKind, bury
 
@@ -26,12 +27,13 @@ def erase(store: Store, kind: IdKind, id_: str) -> int:
 
 def _erase_batch(connection: Connection, kind: IdKind, id_: str) -> int:
     c = evaluations.c
-    found = connection.execute(select(c.number, c.id, c.trace_id).where(c[kind] == id_).limit(BATCH)).all()
+    found = connection.execute(select(c.number, c.trace_id).where(c[kind] == id_).limit(BATCH)).all()
     trace_ids = {row.trace_id for row in found if row.trace_id} | ({id_} if kind == "trace_id" else set())
     # A trace goes whole, even where only one of its interactions names the session or the user.
-    rows = {*found, *connection.execute(select(c.number, c.id, c.trace_id).where(c.trace_id.in_(trace_ids)))}
+    rows = {*found, *connection.execute(select(c.number, c.trace_id).where(c.trace_id.in_(trace_ids)))}
     bury(connection, "trace_id", trace_ids)
-    connection.execute(delete(skips).where(skips.c.trace_id.in_(trace_ids)))
+    for table in (skips, feedback):
+        connection.execute(delete(table).where(table.c.trace_id.in_(trace_ids)))
     connection.execute(update(buckets).where(buckets.c.example_trace_id.in_(trace_ids)).values(example_trace_id=None))
     delete_evaluations(connection, [row.number for row in rows])
     return len(rows)

@@ -24,6 +24,8 @@ class StaleMonitor(ServerUnavailable):
 
 
 class Position(NamedTuple):
+    log: str
+    """The identity of the topic. An offset means nothing in another, or in one that was made anew."""
     partition: int
     offset: int | None
     """The next entry to read; None before the first."""
@@ -71,22 +73,22 @@ class MonitorTransaction:
         self.connection.execute(insert(tables.webhooks), row)
 
 
-def monitor_position(store: Store, partition: int) -> Position:
+def monitor_position(store: Store, partition: int, log: str = "") -> Position:
     """Read this before any state of the partition's apps: if that has moved since, the next transaction fails."""
     with store.write() as connection:
-        new = {"partition": partition, "next_offset": -1, "revision": 0}
+        new = {"log": log, "partition": partition, "next_offset": -1, "revision": 0}
         upsert(connection, positions, [new], high=("next_offset", "revision"))
-        row = connection.execute(select(positions).where(positions.c.partition == partition)).one()
-    return Position(partition, row.next_offset if row.next_offset >= 0 else None, row.revision)
+        row = connection.execute(select(positions).filter_by(log=log, partition=partition)).one()
+    return Position(log, partition, row.next_offset if row.next_offset >= 0 else None, row.revision)
 
 
 @contextmanager
 def monitor_transaction(store: Store, previous: Position, offset: int | None) -> Iterator[MonitorTransaction]:
     """Moves the partition from `previous` to `offset`, or raises `StaleMonitor` and changes nothing."""
-    position = Position(previous.partition, offset, previous.revision + 1)
+    position = previous._replace(offset=offset, revision=previous.revision + 1)
     move = (
         update(positions)
-        .where(positions.c.partition == previous.partition, positions.c.revision == previous.revision)
+        .filter_by(log=previous.log, partition=previous.partition, revision=previous.revision)
         .values(next_offset=-1 if offset is None else offset, revision=position.revision)
     )
     with store.write() as connection:

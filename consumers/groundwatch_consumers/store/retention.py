@@ -13,6 +13,7 @@ from groundwatch_consumers.store import tables
 from groundwatch_consumers.store.database import Store
 from groundwatch_consumers.store.deleting import BATCH, delete_evaluations
 from groundwatch_consumers.store.periods import DAY, HOUR, MINUTE, MINUTES_KEPT_FOR
+from groundwatch_consumers.store.review_tables import feedback
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,8 @@ def _delete_sums(connection: Connection, minutes_before: float, scores_before: f
 
 
 def _delete_the_rest(connection: Connection, before: float) -> None:
-    connection.execute(delete(tables.skips).where(tables.skips.c.time < before))
+    for table in (tables.skips, feedback):
+        connection.execute(delete(table).where(table.c.time < before))
     connection.execute(delete(tables.versions).where(tables.versions.c.last_seen < before))
     connection.execute(delete(tables.incidents).where(tables.incidents.c.ended_at < before))
     in_incident = select(tables.incidents.c.app)

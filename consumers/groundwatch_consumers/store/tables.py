@@ -139,7 +139,13 @@ apps = Table(
 versions = Table("versions", metadata, *_key(Name, "app", "version"), *_required(Double, "first_seen", "last_seen"))
 
 # Where the monitor stands. Before the first entry, `next_offset` is -1.
-positions = Table("positions", metadata, *_key(Integer, "partition"), *_required(BigInteger, "next_offset", "revision"))
+positions = Table(
+    "positions",
+    metadata,
+    *_key(Name, "log"),
+    *_key(Integer, "partition"),
+    *_required(BigInteger, "next_offset", "revision"),
+)
 
 detectors = Table(
     "detectors", metadata, *_key(Name, "app"), *_required(Integer, "partition"), *_required(Text, "state")

@@ -1,6 +1,7 @@
 """`groundwatch erase`"""
 
 import json
+import re
 from typing import Annotated
 
 from typer import Option
@@ -21,14 +22,14 @@ def command(
 ) -> None:
     """Erase traces, sessions or users from the store and the shared cache. Nothing with their id is stored again."""
     from groundwatch.judges.cache.erasure import forget
-
+    from groundwatch.redaction import Redactor
     from groundwatch_consumers.store.database import open_store
     from groundwatch_consumers.store.erasure import erase
     from groundwatch_consumers.store.tombstones import IdKind
     from groundwatch_service.settings.loading import load_settings
 
     given: dict[IdKind, list[str]] = {
-        "trace_id": [id_.strip().lower() for id_ in trace_id or ()],
+        "trace_id": [_trace_id(id_) for id_ in trace_id or ()],
         "session_id": session_id or [],
         "user_id": user_id or [],
     }
@@ -36,12 +37,23 @@ def command(
     if not wanted or not all(id_.strip() for _, id_ in wanted):
         raise InputError("Say what to erase: --trace-id, --session-id or --user-id, each with an id.")
     settings = load_settings(config, data=data, database=database, redis=redis)
+    # An id such as an e-mail address is stored as its placeholder if redaction is on, or once was.
+    redactor = Redactor(settings.redaction.model_copy(update={"enabled": True}))
+    forms = [{id_} if kind == "trace_id" else {id_, redactor.text(id_)} for kind, id_ in wanted]
+
     with open_store(settings.store, settings.data, create=False) as store:
-        counts = [erase(store, kind, id_) for kind, id_ in wanted]
+        counts = [sum(erase(store, kind, form) for form in own) for (kind, _), own in zip(wanted, forms, strict=True)]
     # The store comes first, so that a Redis outage leaves no text there. The command can then be run again.
-    for (kind, id_), count in zip(wanted, counts, strict=True):
-        cached = forget(settings.redis_url, kind, id_) if settings.redis_url else 0
+    for (kind, id_), own, count in zip(wanted, forms, counts, strict=True):
+        cached = sum(forget(settings.redis_url, kind, form) for form in own) if settings.redis_url else 0
         if as_json:
             print(json.dumps({kind: id_, "evaluations": count, "cache_entries": cached}))
         else:
             print(f"Erased {kind.removesuffix('_id')} {id_!r}. Evaluations: {count}. Cache entries: {cached}.")
+
+
+def _trace_id(given: str) -> str:
+    digits = given.strip().lower().removeprefix("0x").replace("-", "")
+    if not re.fullmatch(r"[0-9a-f]{32}", digits):
+        raise InputError(f"{given!r} is no trace id. Give 32 hex digits or a UUID.")
+    return digits

@@ -94,9 +94,10 @@ def upgrade() -> None:
     op.create_index("incidents_by_time", "incidents", ["detected_at"])
     op.create_table(
         "positions",
+        *_required(sa.Text, "log"),
         sa.Column("partition", sa.Integer(), autoincrement=False, nullable=False),
         *_required(sa.BigInteger, "next_offset", "revision"),
-        sa.PrimaryKeyConstraint("partition", name="positions_pk"),
+        sa.PrimaryKeyConstraint("log", "partition", name="positions_pk"),
     )
     op.create_table(
         "readings", *_required(sa.Text, "app", "readings"), sa.PrimaryKeyConstraint("app", name="readings_pk")
