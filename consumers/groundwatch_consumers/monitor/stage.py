@@ -52,7 +52,7 @@ class Monitor:
 class MonitorWorker:
     def __init__(self, monitor: Monitor, partition: int) -> None:
         self._monitor = monitor
-        self._position = monitor_position(monitor.store, partition)
+        self._position = monitor_position(monitor.store, partition, monitor.topics.identity(monitor.topic))
         self._next_offset = self.start_offset = self._position.offset
         self._batch: list[Evaluation | Tally] = []
         self._opened_at = time.time()
