@@ -5,14 +5,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from itertools import pairwise
+from os.path import commonprefix
 
 from groundwatch.judges.text.sentences import Place, read_sentences
-from groundwatch.judges.text.words import Word, read_words
+from groundwatch.judges.text.words import Word, bare, meaningful, read_words
 
 MOST_PASSAGES = 3
 MOST_CHUNKS = 5
+MOST_CANDIDATES = 12
 QUERY_WEIGHT = 0.15
+LENGTH_COST = 0.004
+WORTH_ADDING = 0.12
+"""The share of a claim's words, weighted by rarity, for which a further passage is taken."""
 _LEANS_BACK = re.compile(r"(?:it|its|they|their|he|she|his|her|this|these|that|those|yes|no)\b", re.IGNORECASE)
 
 
@@ -28,16 +34,12 @@ class Passage:
     keys: frozenset[str]
 
 
-def meaningful(words: Iterable[Word]) -> list[str]:
-    return [word.key for word in words if word.kind not in ("function", "negation")]
-
-
 class Context:
     def __init__(self, chunks: Sequence[str]) -> None:
         self.passages: list[Passage] = []
         self.pairs: set[tuple[str, str]] = set()
-        self.units: dict[str, set[str | None]] = defaultdict(set)
-        """The units that each number comes with."""
+        self._units: dict[str, set[str | None]] = defaultdict(set)
+        self._spellings: dict[str, set[str]] = defaultdict(set)
         self._holders: dict[str, list[int]] = defaultdict(list)
         self._chunk_keys: list[set[str]] = [set() for _ in chunks]
         for chunk, text in enumerate(chunks):
@@ -57,10 +59,29 @@ class Context:
             self._holders[key].append(passage.index)
         for word in words:
             if word.kind == "number":
-                self.units[word.key].add(word.unit)
+                self._units[word.key].add(word.unit)
+            else:
+                self._spellings[word.key[:3]].add(word.text)
 
     def __contains__(self, key: str) -> bool:
         return key in self._holders
+
+    def has_quantity(self, number: Word) -> bool:
+        units = self._units.get(number.key, set())
+        return bool(units) and (number.unit is None or bool(units & {number.unit, None}))
+
+    def has_name(self, name: Word) -> bool:
+        """Endings may differ, as in Canada and Canadian, but Austria is not Australia."""
+        ours = bare(name.text)
+        return any(
+            len(commonprefix([ours, theirs])) >= max(min(len(ours), 4), min(len(ours), len(theirs)) - 1, len(ours) - 4)
+            for theirs in map(bare, self._spellings.get(name.key[:3], ()))
+        )
+
+    def sharing(self, keys: set[str]) -> list[tuple[Passage, int]]:
+        """The passages that hold any of the keys, and how many."""
+        counts = Counter(index for key in keys for index in self._holders.get(key, ()))
+        return [(self.passages[index], count) for index, count in counts.items()]
 
     def found_nearby(self, keys: set[str]) -> set[str]:
         """The keys that the best few chunks hold. Among enough chunks, any word is found somewhere."""
@@ -71,7 +92,7 @@ class Context:
         """The few passages that cover most of the claim's words, best first. The query's words break ties."""
         wanted = {key: self._rarity(key) for key in keys}
         hints = {key: QUERY_WEIGHT * self._rarity(key) for key in query_keys if key not in wanted}
-        worth_adding = 0.12 * sum(wanted.values())
+        worth_adding = WORTH_ADDING * sum(wanted.values())
         chosen: list[Passage] = []
         while len(chosen) < MOST_PASSAGES:
             gains = self._gains(wanted)
@@ -80,10 +101,23 @@ class Context:
             ranks = Counter(gains)
             ranks.update(self._gains(hints))
             candidates = sorted(gains or ranks) or [0]
-            best = self.passages[max(candidates, key=lambda i: ranks[i] - 0.004 * len(self.passages[i].words))]
+            best = self.passages[max(candidates, key=lambda i: ranks[i] - LENGTH_COST * len(self.passages[i].words))]
             chosen.append(best)
             hints |= {key: QUERY_WEIGHT * wanted.pop(key) for key in sorted(best.keys & wanted.keys())}
         return chosen
+
+    def candidates(self, keys: Iterable[str]) -> list[Passage]:
+        """A bounded number of passages that may say the same in other words: those of the likeliest chunks."""
+        gains = self._gains({key: self._rarity(key) for key in keys})
+        peaks: dict[int, int] = {}
+        for index in sorted(gains, key=lambda index: (gains[index], -index)):
+            peaks[self.passages[index].chunk] = index
+
+        def promise(passage: Passage) -> float:
+            peak = peaks.get(passage.chunk)
+            return 0.0 if peak is None else gains[peak] / (3 + abs(peak - passage.index))
+
+        return nlargest(MOST_CANDIDATES, self.passages, key=promise)
 
     def premise(self, evidence: Sequence[Passage]) -> str:
         """The evidence in its own order, after the sentence that the best of it leans on."""

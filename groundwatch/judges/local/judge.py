@@ -1,7 +1,6 @@
 """The local judge: it hands each question to small models, on threads of its own."""
 
 import asyncio
-import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from groundwatch.judges.local.entailment import Entailment
 from groundwatch.judges.local.fitted import chance
 from groundwatch.judges.local.models import CrossEncoder, Embedder, Model, prepare
 from groundwatch.judges.local.options import LocalOptions
-from groundwatch.judges.local.support import ClaimChecker
+from groundwatch.judges.local.support import ClaimChecker, answer_features
 from groundwatch.judges.protocol import AnswerRating, ClaimReport, Meter, Ruling
 from groundwatch.judges.text.claims import declines, split_claims
 from groundwatch.judges.text.languages import ENGLISH, language_of
@@ -115,6 +114,7 @@ class LocalJudge:
             ]
             return ClaimReport(claims=unfounded, probability=0.0)
         self._must_read(self._entailment, text, " ".join(chunks))
-        checker = ClaimChecker(interaction.query, context, self._entailment)
+        checker = ClaimChecker(interaction.query, context, self._entailment, self._embedder)
         verdicts = [checker.check(claim, alone=len(claims) == 1) for claim in claims]
-        return ClaimReport(claims=verdicts, probability=math.prod(verdict.probability or 0 for verdict in verdicts))
+        beliefs = [verdict.probability or 0.0 for verdict in verdicts]
+        return ClaimReport(claims=verdicts, probability=round(chance("grounded", answer_features(beliefs)), 4))

@@ -4,15 +4,22 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from groundwatch.judges.local.context import Context, Passage, meaningful
-from groundwatch.judges.text.words import Word, read_words
+from groundwatch.judges.local.context import Context, Passage
+from groundwatch.judges.text.words import Word, meaningful, read_words, vocabulary
 
-_LABEL = re.compile(r"^[^:\d]{1,40}: ")
+_LABEL = re.compile(r"^[^:]{1,50}: ")
+_IMPLIES_NEGATION = re.compile(
+    r"\b(?:non|un[a-z]{4}|avoid|lack|fail|only|except|rather|instead|free|prohibit|forbid|exclu|prevent|refus|clos"
+    r"|optional|stop|few|less|impossible|illegal|ineligible)",
+    re.IGNORECASE,
+)
+_HARMLESS = vocabulary("a an the is are was were be been has have also that which it its and of")
 
 
 @dataclass(frozen=True)
 class Signs:
     evidence: list[Passage]
+    premise: str
     size: int
     """How many of the claim's words carry meaning."""
     in_context: float
@@ -20,78 +27,115 @@ class Signs:
     in_passage: float
     pairs_found: float
     quoted: bool
-    """The claim is a whole sentence of a chunk, but for case and punctuation."""
+    """The claim is the best passage, or one unbroken run of it that nothing else in it qualifies."""
     absent_numbers: list[str]
     """Numbers that no chunk has, or has only with another unit."""
     absent_names: list[str]
-    strays: list[str]
-    """Names and numbers that the chunks have, but not in the best passage."""
-    replaced: list[str]
-    """Names and numbers in whose very place the best passage has another."""
-    negation_differs: bool
+    misplaced: float
+    """How much better the words around a name or a number fit a passage that has another, in 0..1."""
+    replaced: list[Word]
+    """Words in whose very place the evidence has another."""
+    negation_added: bool
+    """The claim has a negation, and the evidence has none."""
+    negation_flipped: bool
+    """One word is negated in the claim and not in the evidence, or the reverse."""
 
 
-def read_signs(claim: str, query: list[Word], context: Context) -> Signs:
-    words = read_words(claim)
-    query_keys = meaningful(query)
-    evidence = context.evidence(meaningful(words), query_keys)
-    best = evidence[0]
-    quoted = [word.text.lower() for word in words] == [word.text.lower() for word in best.words]
+def read_signs(claim: str, query: list[Word], context: Context, evidence: list[Passage]) -> Signs:
+    words = everything = read_words(claim)
     # The label of a list's item is the writer's own summary of what follows.
     if len(meaningful(unlabelled := read_words(_LABEL.sub("", claim)))) >= 3:
         words = unlabelled
-    keys = meaningful(words)
+    query_keys, keys = meaningful(query), meaningful(words)
+    premise = context.premise(evidence)
     distinct, pairs = set(keys), set(pairwise(keys))
     size = max(1, len(distinct))
-    in_context = len(context.found_nearby(distinct) | distinct.intersection(query_keys)) / size
-    specifics = [word for word in words if word.kind in ("name", "number")]
-    unasked = [word for word in specifics if word.key not in query_keys]
+    found = context.found_nearby(distinct) | distinct.intersection(query_keys)
+    in_context = len(found) / size if distinct else 1.0
+    unasked = [word for word in words if word.key not in query_keys]
+    specifics = [word for word in unasked if word.is_specific and word.key in context]
+    numbers = [word for word in everything if word.kind == "number" and word.key not in query_keys]
     return Signs(
         evidence=evidence,
+        premise=premise,
         size=len(distinct),
         in_context=in_context,
-        in_passage=len(distinct & best.keys) / size,
+        in_passage=max(len(distinct & passage.keys) for passage in evidence) / size,
         pairs_found=len(pairs & context.pairs) / len(pairs) if pairs else in_context,
-        quoted=quoted and not best.text.endswith("?"),
-        absent_numbers=[word.text for word in unasked if word.kind == "number" and not _has_quantity(context, word)],
-        absent_names=[word.text for word in unasked if word.kind == "name" and word.key not in context],
-        strays=[word.text for word in unasked if word.key in context and word.key not in best.keys],
-        replaced=_replaced(words, best),
-        negation_differs=_negation_differs(words, evidence),
+        quoted=_is_quoted(everything, evidence[0]),
+        absent_numbers=[word.text for word in numbers if not context.has_quantity(word)],
+        absent_names=[word.text for word in unasked if word.kind == "name" and not context.has_name(word)],
+        misplaced=max((_misplacement(word, keys, context) for word in specifics), default=0.0),
+        replaced=_replaced(words, evidence),
+        negation_added=_has_negation(words) and not _denies(evidence),
+        negation_flipped=_negation_flipped(words, evidence),
     )
 
 
-def _has_quantity(context: Context, number: Word) -> bool:
-    units = context.units.get(number.key, set())
-    return bool(units) and (number.unit is None or bool(units & {number.unit, None}))
+def _is_quoted(words: list[Word], passage: Passage) -> bool:
+    claim, source = (
+        " ".join(word.text.lower() for word in side if word.key not in _HARMLESS) for side in (words, passage.words)
+    )
+    if not claim or passage.text.endswith("?"):
+        return False
+    qualified = re.search(r"\b(?:if|unless|whether|when|except|only|myth|false|claims?|believed?)\b", source)
+    is_part = len(words) >= 6 and f" {claim} " in f" {source} " and not (qualified or _has_negation(passage.words))
+    return claim == source or is_part
+
+
+def _misplacement(word: Word, keys: list[str], context: Context) -> float:
+    at = keys.index(word.key)
+    around = set(keys[max(0, at - 3) : at + 4]) - {word.key}
+    with_it = with_another = 0
+    for passage, shared in context.sharing(around):
+        if word.key in passage.keys:
+            with_it = max(with_it, shared)
+        elif shared > with_another and any(w.kind == word.kind and w.key not in keys for w in passage.words):
+            with_another = shared
+    return min(1.0, max(0, with_another - with_it) / 3)
 
 
 def _slots(words: list[Word]) -> list[tuple[str, Word, str]]:
-    """Each word between the keys of its neighbours."""
+    """Each word that carries meaning, between the keys of its neighbours."""
     keys = ["", *(word.key for word in words), ""]
-    return [(keys[index], word, keys[index + 2]) for index, word in enumerate(words)]
+    return [(keys[index], word, keys[index + 2]) for index, word in enumerate(words) if word.carries_meaning]
 
 
-def _replaced(words: list[Word], passage: Passage) -> list[str]:
+def _replaced(words: list[Word], evidence: list[Passage]) -> list[Word]:
+    ours = _slots(words)
+    theirs = [slot for passage in evidence for slot in _slots(passage.words)]
     keys = {word.key for word in words}
-    others = [slot for slot in _slots(passage.words) if slot[1].key not in keys]
+    others = {(before, word.kind, after) for before, word, after in theirs if word.key not in keys}
+    lefts = {(before, word.key) for before, word, _ in theirs if before}
+    rights = {(word.key, after) for _, word, after in theirs if after}
     return [
-        word.text
-        for before, word, after in _slots(words)
-        if word.kind in ("name", "number") and word.key not in passage.keys
-        if any(other.kind == word.kind and (left, right) == (before, after) for left, other, right in others)
+        word
+        for before, word, after in ours
+        if (before, word.kind, after) in others and (before, word.key) not in lefts and (word.key, after) not in rights
     ]
 
 
-def _negated(words: list[Word]) -> set[str]:
-    """The keys of the words that come just after a negation."""
-    return {
-        key for at, word in enumerate(words) if word.kind == "negation" for key in meaningful(words[at : at + 6])[:2]
-    }
+def _has_negation(words: list[Word]) -> bool:
+    return any(word.kind == "negation" for word in words)
 
 
-def _negation_differs(words: list[Word], evidence: list[Passage]) -> bool:
-    if any(word.kind == "negation" for word in words):
-        return not any(word.kind == "negation" for passage in evidence for word in passage.words)
-    denied = _negated(evidence[0].words)
-    return bool(denied) and denied <= set(meaningful(words))
+def _denies(evidence: list[Passage]) -> bool:
+    return any(_has_negation(passage.words) or _IMPLIES_NEGATION.search(passage.text) for passage in evidence)
+
+
+def _denied_and_affirmed(words: list[Word]) -> tuple[set[str], set[str]]:
+    """The keys that come straight after a negation, and those that have none anywhere near."""
+    denied, affirmed = set(), set()
+    for at, word in enumerate(words):
+        if word.kind == "negation":
+            denied.update(meaningful(words[at : at + 5])[:1])
+        elif not _has_negation(words[max(0, at - 8) : at + 3]):
+            affirmed.add(word.key)
+    return denied - affirmed, affirmed - denied
+
+
+def _negation_flipped(words: list[Word], evidence: list[Passage]) -> bool:
+    we_deny, we_affirm = _denied_and_affirmed(words)
+    they_deny, they_affirm = _denied_and_affirmed(evidence[0].words)
+    denied_elsewhere = any(we_deny & _denied_and_affirmed(passage.words)[0] for passage in evidence[1:])
+    return bool(we_affirm & they_deny) or (bool(we_deny & they_affirm) and not denied_elsewhere)

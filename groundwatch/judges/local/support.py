@@ -6,14 +6,17 @@ is a logistic model over both kinds of sign.
 """
 
 import math
+from functools import cache
+from statistics import fmean
 
-from groundwatch.judges.local.context import Context
+from groundwatch.judges.local.context import MOST_PASSAGES, Context, Passage
 from groundwatch.judges.local.entailment import Entailment, Inference
 from groundwatch.judges.local.fitted import chance
+from groundwatch.judges.local.models import Embedder, cosine
 from groundwatch.judges.local.signs import Signs, read_signs
 from groundwatch.judges.text.claims import Claim
 from groundwatch.judges.text.questions import as_statement, is_fragment, polarity
-from groundwatch.judges.text.words import content_keys, read_words
+from groundwatch.judges.text.words import content_keys, meaningful, read_words
 from groundwatch.records import ClaimVerdict
 
 PASS_MARK = 0.5
@@ -22,39 +25,52 @@ UNRELATED = Inference(entailed=0.0, contradicted=0.0)
 
 
 def features(signs: Signs, inference: Inference) -> dict[str, dict[str, float]]:
+    """Each is signed so that more of it means more support."""
     entailed, contradicted = inference
+    # The model's doubt counts for more where the pair is as short as those that it was trained on.
+    simplicity = math.exp(-(((signs.size + len(content_keys(signs.premise))) / 20) ** 2))
     return {
         "present": {
             "entailed": entailed,
             "in_context": signs.in_context,
             "in_passage": signs.in_passage,
             "pairs_found": signs.pairs_found,
-            "absent_words": math.log1p(signs.size * (1 - signs.in_context)),
-            # The model's doubt counts for more where the claim is as simple as those it was trained on.
-            "short_and_neutral": (1 - entailed) * min(1.0, 4 / max(1, signs.size)),
+            "absent_words": -math.sqrt(signs.size * (1 - signs.in_context)),
+            "simple_and_entailed": simplicity * entailed,
+            "simple_and_not_entailed": -simplicity * (1 - entailed),
         },
         "unaltered": {
             "entailed": entailed,
-            "contradicted": contradicted,
-            "absent_number": bool(signs.absent_numbers),
-            "absent_name": bool(signs.absent_names),
-            "stray": bool(signs.strays),
-            "replaced": bool(signs.replaced),
-            "negation_differs": signs.negation_differs,
+            "contradicted": -contradicted,
+            "close_and_contradicted": -contradicted * signs.in_passage,
+            "simple_and_contradicted": -simplicity * contradicted,
+            "absent_number": -bool(signs.absent_numbers),
+            "absent_name": -bool(signs.absent_names),
+            "misplaced": -signs.misplaced,
+            "replaced_specific": -any(word.is_specific for word in signs.replaced),
+            "replaced_word": -bool(signs.replaced) * (1 - entailed),
+            "negation_added": -signs.negation_added,
+            "negation_flipped": -signs.negation_flipped,
         },
     }
 
 
 def belief(signs: Signs, inference: Inference) -> float:
-    return math.prod(chance(name, values) for name, values in features(signs, inference).items())
+    return min(chance(name, values) for name, values in features(signs, inference).items())
+
+
+def answer_features(beliefs: list[float]) -> dict[str, float]:
+    """For the belief that all claims are supported. A product of the beliefs would count length as evidence."""
+    return {"weakest": min(beliefs), "mean": fmean(beliefs)}
 
 
 class ClaimChecker:
     """For one query and its chunks, of which at least one holds a word."""
 
-    def __init__(self, query: str, context: Context, model: Entailment) -> None:
+    def __init__(self, query: str, context: Context, model: Entailment, embedder: Embedder) -> None:
         self._query, self._query_words = query, read_words(query)
         self._context, self._model = context, model
+        self._embed = cache(embedder.embed)
 
     def check(self, claim: Claim, alone: bool) -> ClaimVerdict:
         if (says_yes := polarity(claim.text)) is not None:
@@ -64,18 +80,30 @@ class ClaimChecker:
         return _verdict(claim, signs, probability, _reason(signs, inference, probability >= PASS_MARK))
 
     def examine(self, claim: Claim, alone: bool) -> tuple[Signs, Inference]:
-        signs = read_signs(claim.text, self._query_words, self._context)
+        signs = read_signs(claim.text, self._query_words, self._context, self._evidence(claim.text))
         if signs.quoted:
             return signs, QUOTED
-        if signs.size >= 5 and signs.in_context < 0.2:
+        if signs.size >= 8 and signs.in_context < 0.2:
             return signs, UNRELATED
         hypothesis = f"{self._query} {claim.text}" if alone and is_fragment(claim.text) else claim.text
-        return signs, self._model.infer(self._context.premise(signs.evidence), hypothesis)
+        return signs, self._model.infer(signs.premise, hypothesis)
+
+    def _evidence(self, claim: str) -> list[Passage]:
+        """By shared words and, where they are few, by meaning."""
+        keys, query_keys = content_keys(claim), meaningful(self._query_words)
+        evidence = self._context.evidence(keys, query_keys)
+        if len(evidence[0].keys.intersection(keys)) >= len(set(keys)) / 2:
+            return evidence
+        nearest = max(
+            self._context.candidates(keys + query_keys),
+            key=lambda passage: cosine(self._embed(claim), self._embed(passage.text)),
+        )
+        return [nearest, *(passage for passage in evidence if passage is not nearest)][:MOST_PASSAGES]
 
     def _check_yes_or_no(self, claim: Claim, says_yes: bool, alone: bool) -> ClaimVerdict:
         statement = as_statement(self._query)
-        signs = read_signs(statement, [], self._context)
-        inference = self._model.infer(self._context.premise(signs.evidence), statement)
+        signs = read_signs(statement, [], self._context, self._evidence(statement))
+        inference = self._model.infer(signs.premise, statement)
         agrees, disagrees = inference if says_yes else reversed(inference)
         # Where more follows, that is the answer, and the first word need only not be wrong.
         probability = agrees if alone and content_keys(statement) else 1 - disagrees
@@ -106,6 +134,8 @@ def _reason(signs: Signs, inference: Inference, supported: bool) -> str:
         return "The passage contradicts it."
     if signs.absent_names:
         return f"No chunk mentions {', '.join(signs.absent_names)}."
+    if signs.negation_added or signs.negation_flipped:
+        return "It differs from the passage by a negation."
     if signs.replaced:
-        return f"The passage has something else in the place of {', '.join(signs.replaced)}."
-    return "One of it and the passage is negated." if signs.negation_differs else "No chunk says this."
+        return f"The passage has something else in the place of {', '.join(word.text for word in signs.replaced)}."
+    return "No chunk says this."

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -19,6 +20,7 @@ _TOKEN = re.compile(
     rf"\d+(?:[.,]\d+|[\u202f\xa0 ]000\b)*(?:(?:st|nd|rd|th|s)\b)?|[$€£¥₹%]|[{UNSPACED}]+"
     rf"|(?:(?![{UNSPACED}]){LETTER})+(?:['’](?:t|s|re|ve|ll|d|m)\b)?"
 )
+_NEGATES_NOTHING = re.compile(r"^No,|\bnot (?=only\b|just\b)|(?<=whether )or not\b|\b[Nn]o\. ?(?=\d)")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _NEGATIONS = vocabulary(
     "not no never cannot none neither nor without nothing nobody nicht kein keine keinen nie pas jamais aucun "
@@ -70,9 +72,17 @@ class Word:
     text: str
     unit: str | None = None
 
+    @property
+    def carries_meaning(self) -> bool:
+        return self.kind not in ("function", "negation")
+
+    @property
+    def is_specific(self) -> bool:
+        return self.kind in ("name", "number")
+
 
 def read_words(text: str) -> list[Word]:
-    tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text))
+    tokens = _TOKEN.findall(_NEGATES_NOTHING.sub("", unicodedata.normalize("NFKC", text)))
     words: list[Word] = []
     index = 0
     while index < len(tokens):
@@ -89,9 +99,18 @@ def read_words(text: str) -> list[Word]:
     return words
 
 
-def content_keys(text: str) -> list[str]:
+def meaningful(words: Iterable[Word]) -> list[str]:
     """The keys of the words that carry meaning, in order."""
-    return [word.key for word in read_words(text) if word.kind not in ("function", "negation")]
+    return [word.key for word in words if word.carries_meaning]
+
+
+def content_keys(text: str) -> list[str]:
+    return meaningful(read_words(text))
+
+
+def bare(token: str) -> str:
+    """In lower case, without accents or a possessive."""
+    return re.sub("[\u0300-\u036f]|['’].*", "", unicodedata.normalize("NFD", token.lower()))
 
 
 @lru_cache(maxsize=50_000)
@@ -104,9 +123,7 @@ def _word(token: str, opens_sentence: bool) -> Word:
         return Word(_UNITS[lower], "content", token)
     if lower in FUNCTION_WORDS or lower in _LIGHT_WORDS or len(lower) == 1:
         return Word(lower, "function", token)
-    if not lower.isascii():
-        lower = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", lower))
-    stem = re.sub(r"(.)\1$", r"\1", _SUFFIX.sub("", lower))
+    stem = re.sub(r"(.)\1$", r"\1", _SUFFIX.sub("", bare(token)))
     return Word(stem[:5], "name" if token[0].isupper() and not opens_sentence else "content", token)
 
 
