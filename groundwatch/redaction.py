@@ -44,7 +44,7 @@ _Finder = Callable[[str], Iterator[_Found]]
 # Each pattern starts only at the edge of a word or has a bounded length, so that the time is linear in the text.
 _LETTER = "A-Za-z0-9À-ÖØ-öø-ɏ"
 _EMAIL = re.compile(
-    rf"(?<![{_LETTER}])[{_LETTER}](?:[{_LETTER}._%+-]|(?<=\b[OoDd])'){{0,63}}+"
+    rf"(?<![{_LETTER}])[{_LETTER}](?:[{_LETTER}._%+-]|(?<=[OoDd])(?<![A-Za-z].)'){{0,63}}+"
     rf"@(?:[{_LETTER}-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,24}}"
 )
 _API_KEY = re.compile(
@@ -54,12 +54,13 @@ _API_KEY = re.compile(
     re.ASCII,
 )
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?:[ \xa0-]?[A-Z0-9]){11,30}", re.ASCII | re.IGNORECASE)
-_CARD = re.compile(r"[2-6](?<!\w.)(?<!\d[.,].)\d{3}(?:[ \xa0-]?\d){9,15}", re.ASCII)
+_CARD = re.compile(r"[2-6](?<!\w.)(?<!\d[.,].)(?!(?<=2)[01])\d{3}(?:[ \xa0-]?\d){9,15}", re.ASCII)
 _PHONE = re.compile(
     r"(?=[+(\d])(?<![\w+])(?<!\d[.,/:-])(?:"
     r"\+[1-9](?:[ \xa0./-]{0,3}(?:\(\d{1,4}\)|\d)){6,14}"  # With a country code.
     r"|(?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[ .-])\d{3}[ .-]\d{4}"  # North American.
-    r"|(?!\d\d[./-]\d\d[./-]\d{4})(?<!\d )\(?0[1-9]\d{0,3}\)?(?:[ \xa0./-]?\d){6,9}"  # With a trunk prefix; no date.
+    r"|(?!\d\d[./-]\d\d[./-]\d{4})(?<!\d )"  # Not a date, nor the tail of a longer number, but
+    r"(?:\(0\d{1,4}\)|0[1-9]\d{0,3})(?:[ \xa0./-]?\d){6,9}"  # with a trunk prefix.
     r")(?!\w|-\w{4})",
     re.ASCII,
 )

@@ -1,14 +1,15 @@
 """Takes an OTLP export apart into its records, and puts records together again. Spans and logs nest alike."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import Message
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
 
 from groundwatch.errors import InputError
+from groundwatch.traces.otlp import parse_repairing
 from groundwatch.traces.otlp_json import TooLarge
 from groundwatch_service.receiver.wire import Bytes, field, fields, tag_of
 
@@ -30,12 +31,6 @@ class Origin:
     def size(self) -> int:
         return len(self.resource) + len(self.scope) + 2 * FRAMING_BYTES
 
-    def parsed(self) -> tuple[ResourceSpans, ScopeSpans]:
-        try:
-            return ResourceSpans.FromString(self.resource), ScopeSpans.FromString(self.scope)
-        except DecodeError:
-            raise InputError("Not OTLP protobuf: a resource or a scope cannot be read.") from None
-
 
 Placed = tuple[Origin, Bytes]
 
@@ -54,9 +49,8 @@ class _Cutter:
             self._fields_left -= 1
             if tag == wanted:
                 values.append(message[value:end])
-            elif len(rest) + end - start > _MAX_ORIGIN_BYTES:
-                raise TooLarge(f"A resource or a scope is larger than {_MAX_ORIGIN_BYTES:,} bytes.")
             else:
+                _check_origin_size(len(rest) + end - start)
                 rest += message[start:end]
             if self._fields_left < 0 or len(values) > self._max_records:
                 raise _too_many_records(self._max_records)
@@ -67,16 +61,36 @@ def _too_many_records(limit: int) -> TooLarge:
     return TooLarge(f"The request holds more than {limit:,} records (receiver.max_records). Send smaller batches.")
 
 
-def unpack(export: bytes, max_records: int) -> Iterator[tuple[Origin, list[memoryview]]]:
+def unpack(
+    export: bytes, max_records: int, clean: Callable[[Message], None]
+) -> Iterator[tuple[Origin, list[memoryview]]]:
+    """`clean` may change each resource and scope."""
     cutter, count = _Cutter(max_records), 0
     for resource in cutter.cut(memoryview(export), _RESOURCES)[1]:
         resource_fields, scopes = cutter.cut(resource, _SCOPES)
+        resource_fields = _cleaned(ResourceSpans, resource_fields, clean)
         for scope in scopes:
             scope_fields, records = cutter.cut(scope, _RECORDS)
             if (count := count + len(records)) > max_records:
                 raise _too_many_records(max_records)
             if records:
-                yield Origin(resource_fields, scope_fields), records
+                yield Origin(resource_fields, _cleaned(ScopeSpans, scope_fields, clean)), records
+
+
+def _cleaned(kind: type[Message], encoded: bytes, clean: Callable[[Message], None]) -> bytes:
+    try:
+        message = parse_repairing(kind, encoded)
+    except InputError:
+        raise InputError("Not OTLP protobuf: a resource or a scope cannot be read.") from None
+    clean(message)
+    encoded = message.SerializeToString()
+    _check_origin_size(len(encoded))
+    return encoded
+
+
+def _check_origin_size(size: int) -> None:
+    if size > _MAX_ORIGIN_BYTES:
+        raise TooLarge(f"A resource or a scope is larger than {_MAX_ORIGIN_BYTES:,} bytes.")
 
 
 def pack(records: Iterable[Placed]) -> bytes:

@@ -25,7 +25,7 @@ T = TypeVar("T")
 Hold = Callable[[int], None]
 
 RETRY_AFTER_SECONDS = 1
-_OUTCOMES = ("accepted", "unsampled", "untraced", "rejected")
+_OUTCOMES = ("accepted", "unsampled", "ignored", "rejected")
 _REFUSALS = ("invalid", "too_large", "unavailable")
 _UNSENT_TALLIES = 1000
 
@@ -118,7 +118,7 @@ class Intake:
 
     def _count(self, signal: Signal, batch: Batch) -> None:
         rejected = batch.rejected.total()
-        counts = (batch.accepted, batch.unsampled, batch.untraced, rejected)
+        counts = (batch.accepted, batch.unsampled, batch.ignored, rejected)
         for counter, count in zip(self._records[signal], counts, strict=True):
             if count:
                 counter.inc(count)

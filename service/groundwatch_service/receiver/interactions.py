@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
@@ -46,6 +46,12 @@ def _as_object(chunk: object) -> object:
     return {"text": chunk} if isinstance(chunk, str) else chunk
 
 
+def _plain_hex(trace_id: str) -> str:
+    if not trace_id.strip("0-"):
+        raise ValueError("OTLP reads zeros as no id")
+    return trace_id.replace("-", "").lower()
+
+
 class PostedInteraction(_Posted):
     query: str
     chunks: list[Annotated[PostedChunk, BeforeValidator(_as_object, json_schema_input_type=str | PostedChunk)]] = Field(
@@ -54,7 +60,7 @@ class PostedInteraction(_Posted):
     """As handed to the generator, in rank order."""
     answer: str
     app: Name | None = None
-    trace_id: Annotated[str, Field(pattern=_TRACE_ID)] | None = None
+    trace_id: Annotated[str, Field(pattern=_TRACE_ID), AfterValidator(_plain_hex)] | None = None
     """32 hex digits, or a UUID. With one, a post that is repeated counts once."""
     force: bool = False
     """Score it even if it is not sampled."""
@@ -72,7 +78,7 @@ class PostedInteraction(_Posted):
             **fields,
             app=self.app or "default",
             chunks=[Chunk(**chunk.model_dump()) for chunk in self.chunks],
-            trace_id=self.trace_id.replace("-", "").lower() if self.trace_id else secrets.token_hex(16),
+            trace_id=self.trace_id or secrets.token_hex(16),
             # From the content, so that a retry is the same interaction and a second question in the trace is not.
             span_id=blake2b(self.model_dump_json(exclude={"force"}).encode(), digest_size=8).hexdigest(),
         )

@@ -2,29 +2,41 @@
 
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from groundwatch.errors import InputError
 from groundwatch.redaction import Redactor
+from groundwatch.traces.otlp import parse_repairing
 from groundwatch_service.receiver.wire import Bytes, fields
 
+R = TypeVar("R", bound=Span | LogRecord)
+
+_EVALUATION = "gen_ai.evaluation.result"
+_MAX_EVALUATION_BYTES = 100_000
 _MAX_FIELDS = 5000
 _COUNTER_BYTES = 6
 _TEXT_FIELDS = {"string_value", "name", "message"}
 
 
-def parse(kind: type[Span] | type[LogRecord], record: Bytes) -> Span | LogRecord | None:
+def parse(kind: type[R], record: Bytes) -> R | None:
     try:
-        return kind.FromString(record)  # type: ignore[arg-type]
-    except DecodeError:
+        return parse_repairing(kind, bytes(record))
+    except InputError:
         return None
 
 
-def remains(kind: type[Span] | type[LogRecord], record: Bytes, room: int) -> Span | LogRecord | None:
+def is_evaluation(log: memoryview) -> bool:
+    if len(log) > _MAX_EVALUATION_BYTES or _EVALUATION.encode() not in log.tobytes():
+        return False
+    parsed = parse(LogRecord, log)
+    return parsed is not None and parsed.event_name == _EVALUATION
+
+
+def remains(kind: type[R], record: Bytes, room: int) -> R | None:
     """A record that is too large or partly unreadable, without the fields at fault, which count as dropped attributes.
 
     Were the record simply missing, its trace might be judged on part of its context.

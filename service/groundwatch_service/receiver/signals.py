@@ -17,7 +17,7 @@ from groundwatch_consumers.topics import formats
 class Signal:
     name: str
     grpc_service: str
-    record: type[Span] | type[LogRecord]
+    record: type[Span | LogRecord]
     from_json: Callable[[bytes], Message]
     response: Callable[..., Message]
     rejected_field: str

@@ -4,20 +4,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from google.protobuf.message import Message as Parsed
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from groundwatch.redaction import Redactor
 from groundwatch.traces.otlp_json import TooLarge
 from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Message
 from groundwatch_service.receiver.exports import FRAMING_BYTES, Origin, Placed, pack, trace_id_of, unpack
-from groundwatch_service.receiver.records import parse, redact, remains
+from groundwatch_service.receiver.records import is_evaluation, parse, redact, remains
 from groundwatch_service.receiver.signals import LOGS, Signal
 from groundwatch_service.receiver.wire import Bytes, tag_of
 from groundwatch_service.settings.model import Settings
 
 _NO_ID = bytes(16)
 _BAD_ID = "without a valid trace id and span id"
-_UNREADABLE = "unreadable, such as text that is not UTF-8"
+_UNREADABLE = "unreadable"
 _TOO_LARGE = f"larger than {MAX_MESSAGE_BYTES:,} bytes"
 
 
@@ -29,8 +30,8 @@ class Batch:
     accepted: int = 0
     unsampled: int = 0
     unsampled_traces: int = 0
-    untraced: int = 0
-    """Log records from outside any trace, which are none of groundwatch's business."""
+    ignored: int = 0
+    """Log records from outside any trace, and scores, such as groundwatch's own coming back."""
     rejected: Counter[str] = field(default_factory=Counter)
     to_forward: bytes = b""
 
@@ -67,14 +68,13 @@ class Splitter:
         keys: dict[bytes, bytes | None] = {}
         traces: dict[bytes, list[Placed]] = {}
         others: list[Placed] = []
-        for origin, records in unpack(export, self._limits.max_records):
-            self._check_origin(origin)
+        for origin, records in unpack(export, self._limits.max_records, self._redact):
             for record in records:
                 found = trace_id_of(record, tag)
                 trace_id = b"?" if found is None else bytes(found)
                 if len(trace_id) != 16 or trace_id == _NO_ID:
                     if signal is LOGS and trace_id in (b"", _NO_ID):
-                        batch.untraced += 1
+                        batch.ignored += 1
                     else:
                         batch.rejected[_BAD_ID] += 1
                     others.append((origin, record))
@@ -82,7 +82,10 @@ class Splitter:
                 if trace_id not in keys:
                     hex_id = trace_id.hex().encode()
                     keys[trace_id] = hex_id if self._may_be_sampled(hex_id) else None
-                if (key := keys[trace_id]) is None:
+                if signal is LOGS and is_evaluation(record):
+                    batch.ignored += 1
+                    others.append((origin, record))
+                elif (key := keys[trace_id]) is None:
                     batch.unsampled += 1
                     others.append((origin, record))
                 elif (fit := self._accept(signal, origin, record, batch)) is not None:
@@ -93,12 +96,9 @@ class Splitter:
     def _may_be_sampled(self, key: bytes) -> bool:
         return self._rate == 1 or self._sampling.position(key) < self._rate
 
-    def _check_origin(self, origin: Origin) -> None:
-        resource, scope = origin.parsed()
+    def _redact(self, parsed: Parsed) -> None:
         if self._redactor:
-            redact(resource, self._redactor)
-            redact(scope, self._redactor)
-            origin.resource, origin.scope = resource.SerializeToString(), scope.SerializeToString()
+            redact(parsed, self._redactor)
 
     def _accept(self, signal: Signal, origin: Origin, record: Bytes, batch: Batch) -> Bytes | None:
         fit, fault = self._fit(signal, record, MAX_MESSAGE_BYTES - origin.size - FRAMING_BYTES)
@@ -117,11 +117,9 @@ class Splitter:
             parsed = remains(signal.record, record, room)
         if parsed is None or (isinstance(parsed, Span) and len(parsed.span_id) != 8):
             return None, fault or _BAD_ID
-        if self._redactor:
-            redact(parsed, self._redactor)
-        if fault or self._redactor:
-            record = parsed.SerializeToString()
-        if len(record) > room:  # A placeholder can be longer than its value.
+        self._redact(parsed)
+        record = parsed.SerializeToString()
+        if len(record) > room:  # Mending and redacting can make it longer.
             rest = remains(signal.record, record, room)
             return rest.SerializeToString() if rest else None, _TOO_LARGE
         return record, fault

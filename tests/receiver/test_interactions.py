@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from groundwatch.traces.extraction import Extractor
+from groundwatch.traces.options import ExtractionOptions
+from groundwatch.traces.otlp import decode_spans
+from groundwatch_consumers.topics.formats import FORCE_HEADER, INTERACTION, SIGNAL_HEADER
+from tests.receiver.support import JSON, receiving
+
+ROW = {"query": "What does Pro cost?", "chunks": ["Pro costs €49."], "answer": "€49."}
+
+
+def post(receiver, body):
+    return receiver.post(json.dumps(body).encode(), "/api/v1/interactions", JSON)
+
+
+def extracted(receiver):
+    traces = [decode_spans(message.value) for message in receiver.new_messages()]
+    return [one for spans in traces for one in Extractor(ExtractionOptions()).extract(spans, []).interactions]
+
+
+def test_every_field_comes_out_as_it_went_in(receiver):
+    more = {"app": "shop", "reference": "€49 a month.", "relevant_ids": ["7"], "version": "3", "model": "small"}
+    more |= {"session_id": "s1", "user_id": "u1", "environment": "staging"}
+    chunks = ["Pro costs €49.", {"text": "Basic is free.", "id": 7, "score": 0.5}]
+    reply = post(receiver, ROW | more | {"chunks": chunks, "trace_id": "0AF76519-16CD-43DD-8448-EB211C80319C"})
+    [got] = extracted(receiver)
+    assert reply.json() == {"items": [{"trace_id": got.trace_id}]}
+    assert got.trace_id == "0af7651916cd43dd8448eb211c80319c"
+    assert got.model_dump(include={"query", "answer", *more}) == {"query": ROW["query"], "answer": "€49."} | more
+    assert [(c.text, c.id, c.score) for c in got.chunks] == [(chunks[0], None, None), ("Basic is free.", "7", 0.5)]
+
+
+def test_a_retry_is_the_same_interaction_and_a_second_question_is_not(receiver):
+    row = ROW | {"trace_id": "ab" * 16}
+    post(receiver, row)
+    post(receiver, [row, row | {"query": "And Basic?"}, ROW, ROW])
+    ids = [interaction.id for interaction in extracted(receiver)]
+    assert ids[0] == ids[1]
+    assert len(set(ids)) == 4
+
+
+def test_force_passes_the_sample_and_the_receiver_can_redact(tmp_path):
+    with receiving(tmp_path, sampling={"rate": 0}, redaction={"in_receiver": True}) as receiver:
+        assert len(post(receiver, [ROW, ROW | {"force": True, "answer": "Ask ana@example.com."}]).json()["items"]) == 2
+        [message] = receiver.new_messages()
+    assert (message.headers[SIGNAL_HEADER], FORCE_HEADER in message.headers) == (INTERACTION, True)
+    assert b"Ask [EMAIL_" in message.value
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"query": "secret", "answer": "secret"}, "The interaction, at chunks: Field required."),
+        ([ROW, ROW | {"chunks": "secret"}], "Item 1, at chunks: Input should be a valid list."),
+        (ROW | {"chunks": [{"content": "secret"}]}, "The interaction, at chunks.0.text: Field required."),
+        (ROW | {"trace_id": "secret"}, "The interaction, at trace_id: Give 32 hex digits or a UUID."),
+        (ROW | {"trace_id": "0" * 32}, "The interaction, at trace_id: Give 32 hex digits or a UUID."),
+        (["secret"], "Item 0 must be an object with query, chunks and answer."),
+    ],
+)
+def test_a_wrong_shape_is_named_without_its_text_and_nothing_is_taken(receiver, body, cause):
+    reply = post(receiver, body)
+    assert (reply.status_code, reply.json(), receiver.new_messages()) == (400, {"detail": cause}, [])
+
+
+def test_one_that_is_too_large_does_not_cost_the_rest_of_its_list(receiver):
+    huge = ROW | {"chunks": ["a" * 2_000_000]}
+    assert post(receiver, huge).status_code == 413
+    assert ["error" in item for item in post(receiver, [huge, ROW]).json()["items"]] == [True, False]
+    assert len(receiver.new_messages()) == 1
+
+
+def test_half_a_character_is_mended(receiver):
+    assert post(receiver, ROW | {"answer": "Fine \ud83d"}).status_code == 200
+    assert extracted(receiver)[0].answer == "Fine \ufffd"
