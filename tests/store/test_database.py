@@ -116,6 +116,8 @@ def test_a_full_disk_loses_nothing_that_was_stored(tmp_path):
         event.listen(store.engine, "checkout", shrink)
         with pytest.raises(ServerUnavailable, match="disk is full") as caught:
             put(store, large)
+        with pytest.raises(ServerUnavailable, match="disk is full"):
+            store.check()
     assert "secret words" not in whole_traceback(caught)
     with open_store(StoreOptions(), tmp_path) as store:
         assert put(store, large) == [{"faithfulness"}]

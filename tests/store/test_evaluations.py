@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
+from groundwatch.errors import InputError
 from groundwatch.metrics.options import ScoringOptions
 from groundwatch.monitoring.records import Incident
 from groundwatch.records import Chunk, Sample, Skip, Usage
 from groundwatch_consumers.store import outbox, tables
 from groundwatch_consumers.store.incidents import find_incident, list_incidents, pending_acceptances, request_acceptance
+from groundwatch_consumers.store.limits import check_storable
 from groundwatch_consumers.store.monitoring import StaleMonitor, apps_of, monitor_position, monitor_transaction
 from groundwatch_consumers.store.reading import iterate_evaluations, observations
 from groundwatch_consumers.store.tallies import SKIPS_PER_APP
@@ -215,3 +217,35 @@ def test_an_offset_counts_only_in_the_log_that_it_came_from(store):
     with monitor_transaction(store, monitor_position(store, 0, "embedded"), 5000):
         pass
     assert [monitor_position(store, 0, log).offset for log in ("kafka", "embedded")] == [None, 5000]
+
+
+@pytest.mark.parametrize(
+    "poison",
+    [
+        one(1.0, time=1e300),
+        one(1e300),
+        one({"faithfulness": make_score("scored")}),
+        one(1.0, sample=Sample(rate=1e-320)),
+        one(1.0, sample=Sample(u=-1, rate=0)),
+        one({"faithfulness": make_score(1.0, usage=Usage(calls=10**400))}),
+        Tally(source="p", app="bank", minute=10**30, counts={"sampled": 1}),
+        Tally(source="p", app="bank", minute=1, counts={"sampled": 10**30}),
+    ],
+)
+def test_a_number_that_would_fail_every_transaction_is_refused_beforehand(poison):
+    with pytest.raises(InputError, match="out of range"):
+        check_storable(poison)
+
+
+def test_the_largest_numbers_that_pass_can_be_stored(store):
+    scores = {"faithfulness": make_score(1.0, usage=Usage(calls=10**12)), "grounded": make_score(1e-300)}
+    extremes = [
+        one(scores, sample=Sample(rate=1e-12)),
+        one(1.0, id="b", time=1e12),
+        Tally(source="p", app="bank", minute=10**12 // 60, counts={"sampled": 10**12}),
+    ]
+    for outcome in extremes:
+        check_storable(outcome)
+    put(store, *extremes)
+    with store.read() as connection:
+        assert len(score_totals(connection, ["bank"], T, T + 1)) == 2

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from groundwatch.errors import InputError, SettingsError
 from groundwatch.metrics.options import ScoringOptions
-from groundwatch.records import Skip
+from groundwatch.records import Score, Skip
 from groundwatch.redaction import RedactionOptions, Redactor
 from groundwatch_consumers.store import tables
 from groundwatch_consumers.store.database import open_store
@@ -86,6 +86,8 @@ def test_erasure_leaves_nothing_and_nothing_brings_it_back(store, kind, tmp_path
         assert private not in repr(dump(store))
         assert private.encode() not in files
     assert erase(store, kind, IDS[kind]) == 0
+    put(store, queued)
+    assert {name: count for width, *_, name, count in dump(store)["counts"] if not width}["erased"] == 1
 
 
 def test_a_user_with_many_traces_is_erased_whole(store):
@@ -129,8 +131,15 @@ def test_retention_runs_in_the_background(store):
 
 def test_no_text_is_stored_if_none_is_to_be_kept(url, tmp_path):
     with open_store(StoreOptions(url=url, keep_text=False), tmp_path) as store:
-        put(store, make_evaluation("failed", id="a", reference=QUERY), make_evaluation(0.5, id="a"), make_evaluation())
-        assert [evaluation.scores["faithfulness"].value for evaluation in stored(store)] == [0.5, 1.0]
+        crashed = {"faithfulness": Score(status="failed", reason=f"KeyError: {ANSWER}")}
+        put(
+            store,
+            make_evaluation("failed", id="a", reference=QUERY),
+            make_evaluation(0.5, id="a"),
+            make_evaluation(crashed),
+        )
+        scores = [evaluation.scores["faithfulness"] for evaluation in stored(store)]
+        assert (scores[0].value, scores[1].reason) == (0.5, "KeyError")
         assert not [text for text in (QUERY, CHUNK, ANSWER) if text in repr(dump(store))]
 
 

@@ -18,11 +18,10 @@ def storable(text: str) -> str:
 
 def stored_name(name: str) -> str:
     """The name as the store has it: one that is too long or cannot be stored ends in a hash, to stay distinct."""
-    clean = storable(name)
-    if clean == name and len(name) <= _MAX_NAME_LENGTH:
+    if len(name) <= _MAX_NAME_LENGTH and (name.isprintable() or storable(name) == name):
         return name
     digest = blake2b(name.encode(errors="surrogatepass"), digest_size=8).hexdigest()
-    return f"{clean[: _MAX_NAME_LENGTH - len(digest) - 1]}~{digest}"
+    return f"{storable(name)[: _MAX_NAME_LENGTH - len(digest) - 1]}~{digest}"
 
 
 class Name(TypeDecorator[str]):

@@ -1,5 +1,6 @@
 """Opening the store, and its transactions."""
 
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -11,6 +12,12 @@ from groundwatch.errors import ServerUnavailable, SettingsError
 from groundwatch_consumers.store import engines, migrations
 from groundwatch_consumers.store.options import StoreOptions
 
+_FAILURE_COUNTS_SECONDS = 15
+
+
+class _DatabaseTrouble(ServerUnavailable):
+    """From the database, and not from the code inside a transaction."""
+
 
 class Store:
     """Safe to share among threads. Whatever goes wrong in the database is raised as `ServerUnavailable`."""
@@ -20,14 +27,21 @@ class Store:
         self.options = options
         self.place = engines.describe(url)
         self.engine = engines.connect(url)
+        self._write_failure: tuple[float, str] | None = None
 
     def read(self) -> AbstractContextManager[Connection]:
         """A transaction that sees one moment throughout, and holds up no writer."""
         return self._transaction("read")
 
-    def write(self, *, exclusive: bool = False) -> AbstractContextManager[Connection]:
+    @contextmanager
+    def write(self, *, exclusive: bool = False) -> Iterator[Connection]:
         """A transaction that commits unless it is left by an exception. If exclusive, no other writer runs."""
-        return self._transaction("exclusive" if exclusive else "write")
+        try:
+            with self._transaction("exclusive" if exclusive else "write") as connection:
+                yield connection
+        except _DatabaseTrouble as error:
+            self._write_failure = (time.monotonic(), str(error))
+            raise
 
     def exists(self) -> bool:
         if self.engine.dialect.name == "sqlite" and not Path(self.place).exists():
@@ -36,15 +50,22 @@ class Store:
             return inspect(connection).has_table(migrations.VERSION_TABLE)
 
     def check(self) -> None:
-        """Raise, with the cause, unless the store answers and this release can use it."""
+        """Raise, with the cause, unless the store answers, this release can use it, and no write has just failed."""
         with self.read() as connection:
             migrations.is_current(connection)
+        # A full disk can still be read, and may even take a small write.
+        if self._write_failure and time.monotonic() < self._write_failure[0] + _FAILURE_COUNTS_SECONDS:
+            raise ServerUnavailable(self._write_failure[1])
 
     def drop_old_copies(self) -> None:
         """SQLite's write-ahead log holds deleted rows until it is emptied. PostgreSQL's go with its own vacuum."""
         if self.engine.dialect.name == "sqlite":
             with self._translating_errors(), self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            if busy:
+                raise ServerUnavailable(
+                    f"The store at {self.place} is too busy to overwrite what was erased. Try again."
+                )
 
     def close(self) -> None:
         self.engine.dispose()
@@ -68,7 +89,7 @@ class Store:
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = engines.cause_of(getattr(error, "orig", None) or error)
             # Not chained: a traceback would show the driver's details, which may quote a row.
-            raise ServerUnavailable(f"The store at {self.place} cannot be used: {cause}.") from None
+            raise _DatabaseTrouble(f"The store at {self.place} cannot be used: {cause}.") from None
 
 
 def open_store(options: StoreOptions, data_folder: Path, *, create: bool = True) -> Store:

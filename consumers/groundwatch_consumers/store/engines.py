@@ -54,7 +54,7 @@ def connect(url: URL) -> Engine:
         return create_engine(url, hide_parameters=True, pool_pre_ping=True, pool_timeout=_LOCK_WAIT_SECONDS)
     # With no isolation level the driver starts no transactions, which leaves that to `begin`.
     driver = {"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None}
-    engine = create_engine(url, hide_parameters=True, connect_args=driver, pool_timeout=_LOCK_WAIT_SECONDS)
+    engine = create_engine(url, hide_parameters=True, connect_args=driver, max_overflow=-1)
     event.listen(engine, "do_connect", lambda *_: _create_file(Path(str(url.database))))
     event.listen(engine, "connect", _prepare_sqlite)
     return engine

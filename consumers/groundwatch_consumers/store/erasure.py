@@ -27,11 +27,12 @@ def erase(store: Store, kind: IdKind, id_: str) -> int:
 
 def _erase_batch(connection: Connection, kind: IdKind, id_: str) -> int:
     c = evaluations.c
-    found = connection.execute(select(c.number, c.trace_id).where(c[kind] == id_).limit(BATCH)).all()
+    found = connection.execute(select(c.number, c.id, c.trace_id).where(c[kind] == id_).limit(BATCH)).all()
     trace_ids = {row.trace_id for row in found if row.trace_id} | ({id_} if kind == "trace_id" else set())
     # A trace goes whole, even where only one of its interactions names the session or the user.
-    rows = {*found, *connection.execute(select(c.number, c.trace_id).where(c.trace_id.in_(trace_ids)))}
+    rows = {*found, *connection.execute(select(c.number, c.id, c.trace_id).where(c.trace_id.in_(trace_ids)))}
     bury(connection, "trace_id", trace_ids)
+    bury(connection, "id", [row.id for row in rows])
     for table in (skips, feedback):
         connection.execute(delete(table).where(table.c.trace_id.in_(trace_ids)))
     connection.execute(update(buckets).where(buckets.c.example_trace_id.in_(trace_ids)).values(example_trace_id=None))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from math import sqrt
 from operator import add
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from groundwatch_consumers.store.periods import cover
 from groundwatch_consumers.store.tables import evaluations, rollups, scores
 
 _Z = 1.96
+_APPS_A_QUERY = 1000
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,11 @@ class Series(NamedTuple):
 def score_totals(connection: Connection, apps: Collection[str], since: float, until: float) -> dict[Series, Totals]:
     """From `since` up to but without `until`: whole periods from the rollups, and the edges from single scores."""
     totals: dict[Series, Totals] = defaultdict(Totals)
-    for span in cover(since, until):
+    names = list(apps)
+    groups = [names[start : start + _APPS_A_QUERY] for start in range(0, len(names), _APPS_A_QUERY)]
+    for span, group in product(cover(since, until), groups):
         query = _from_rollups() if span.width else _from_scores()
-        for app, metric, version, *sums in connection.execute(query, {"apps": list(apps), **span._asdict()}):
+        for app, metric, version, *sums in connection.execute(query, {"apps": group, **span._asdict()}):
             totals[Series(app, metric, version)] += Totals(*map(float, sums))
     return dict(totals)
 

@@ -13,10 +13,12 @@ from groundwatch_consumers.store.columns import stored_name
 from groundwatch_consumers.store.documents import SCORES, VECTOR, outline_of
 from groundwatch_consumers.store.sums import Sums
 from groundwatch_consumers.store.tables import evaluations, scores, texts
-from groundwatch_consumers.store.tombstones import are_erased, bury, is_trace_erased
+from groundwatch_consumers.store.tombstones import are_erased, bury, is_buried
 from groundwatch_consumers.store.upserts import Row
 
 _BATCH = 500
+_SMALLEST_VALUE = 1e-100
+"""PostgreSQL raises an error where a square underflows."""
 _WORTH = {"failed": 0, "not_applicable": 1, "scored": 2}
 """A score replaces those of less worth."""
 
@@ -70,10 +72,10 @@ class _Writer:
         return news
 
     def _refuse(self, evaluation: Evaluation) -> None:
-        """Counted once, by giving its trace a tombstone if only its session or user had one."""
-        trace_id = evaluation.interaction.trace_id
-        if trace_id and not is_trace_erased(self._connection, trace_id):
-            bury(self._connection, "trace_id", [trace_id])
+        interaction = evaluation.interaction
+        if not is_buried(self._connection, "id", interaction.id):
+            bury(self._connection, "id", [interaction.id])
+            bury(self._connection, "trace_id", filter(None, [interaction.trace_id]))
             self.sums.count(_app(evaluation), evaluation.time, "erased")
 
     def _insert(self, fresh: dict[str, Evaluation]) -> dict[str, dict[str, Any]]:
@@ -165,6 +167,8 @@ class _Writer:
         """Count a score that is new to the store, and return its row."""
         score = evaluation.scores[metric]
         value = score.value if score.status == "scored" else None
+        if value and value < _SMALLEST_VALUE:
+            value = 0.0
         admitted = {
             "evaluation": row["number"],
             "metric": stored_name(metric),
@@ -176,7 +180,7 @@ class _Writer:
             "value": value,
             "probability": score.probability,
             "passed": None if value is None else value >= self._scoring.threshold_of(metric),
-            "reason": score.reason if value is None else None,
+            "reason": _plain_reason(score),
             "weight": weight,
             "shown": True,
         }
@@ -194,6 +198,13 @@ def _outcome(evaluation: Evaluation) -> str:
     if evaluation.shed:
         return "shed"
     return "forced" if evaluation.sample.forced else "scored"
+
+
+def _plain_reason(score: Score) -> str | None:
+    """As much as cannot quote the trace. After a colon, a failure may have the words of someone else's exception."""
+    if score.status == "scored":
+        return None
+    return score.reason.partition(":")[0] if score.status == "failed" else score.reason
 
 
 def _same_metric(score: Row) -> tuple[Any, ...]:
