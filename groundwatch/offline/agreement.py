@@ -64,7 +64,7 @@ def measure_agreement(
 
 
 def _below(counts: Weights) -> Weights:
-    return counts.cumsum() - counts
+    return np.concatenate([[0.0], counts[:-1].cumsum()])
 
 
 def _auroc(positive: Weights, negative: Weights) -> float | None:

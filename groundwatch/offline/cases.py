@@ -40,7 +40,7 @@ async def score_case(case: Case, reply: Reply, metrics: Sequence[Metric], grader
     judged = await grader.score(interaction_of(case, reply), asked)
     skipped = Score(status="not_applicable", reason="The case should be declined.")
     scores = {metric.name: judged.get(metric.name, skipped) for metric in metrics}
-    return scores | {CORRECT_ABSTENTION: _correct_abstention(case, reply.answer, judged.get("abstained"))}
+    return {CORRECT_ABSTENTION: _correct_abstention(case, reply.answer, judged.get("abstained")), **scores}
 
 
 def _correct_abstention(case: Case, answer: str, abstained: Score | None) -> Score:

@@ -213,6 +213,7 @@ def _summary(differences: Sequence[Difference], causes: Sequence[Difference], fo
             verdicts = {each.verdict for each in moved}
             findings.append(f"the {stage} {verdicts.pop() if len(verdicts) == 1 else 'moved both ways'}")
         elif not (follows and stage == "generator"):
-            steady = [each.metric for each in differences if each.stage == stage and each.verdict == "unchanged"]
-            facts += [f"{name} unchanged" for name in sorted(steady, key=lambda name: "recall" not in name)[:1]]
+            steady = [each for each in differences if each.stage == stage and each.verdict == "unchanged"]
+            for each in sorted(steady, key=lambda each: "recall" not in each.metric)[:1]:
+                facts.append(f"{each.metric} {'within noise' if round(each.difference, 2) else 'unchanged'}")
     return f"{', '.join(facts)}: {' and '.join(findings)}{', and the answers followed' * follows}."

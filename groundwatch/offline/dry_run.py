@@ -63,4 +63,4 @@ def forecast(
     if found.seconds is None:
         notes = [*notes, f"The time assumes {_SECONDS_A_CALL} s a call and no quota. Give --rpm and --tpm for yours."]
     figures = dict(found) | {"seconds": max(unlimited, found.seconds or 0)}
-    return Forecast(rows=rows, notes=list(notes), **figures)
+    return Forecast.model_validate(figures | {"rows": rows, "notes": notes})

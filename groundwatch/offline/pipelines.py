@@ -55,6 +55,8 @@ class Pipeline:
         self._ask: Callable[[str], Awaitable[Any]]
         if is_url(target):
             self._ask = partial(self._call, partial(_post, target, options))
+        elif inspect.isclass(target):
+            raise InputError(f"The pipeline is a class. Pass an instance: {target.__name__}().")
         elif all(callable(getattr(target, name, None)) for name in ("retrieve", "answer")):
             self._ask = partial(self._retrieve_and_answer, target)
         elif callable(target):
@@ -127,7 +129,7 @@ def _in_thread(work: Callable[[], Any]) -> Awaitable[Any]:
 class _NoRedirects(HTTPRedirectHandler):
     """A redirect would drop the question and take the headers to another host."""
 
-    def redirect_request(self, *_: Any) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: Any) -> None:
         return None
 
 

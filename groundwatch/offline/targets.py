@@ -36,7 +36,7 @@ def load_target(spec: str) -> Any:
 
 def name_of(target: Any) -> str:
     if is_url(target):
-        return urlsplit(target)._replace(query="", fragment="").geturl()  # The query may hold a key.
+        return urlsplit(str(target))._replace(query="", fragment="").geturl()  # The query may hold a key.
     return target if isinstance(target, str) else str(getattr(target, "__name__", type(target).__name__))
 
 

@@ -1,5 +1,6 @@
 """What every report to the terminal shares: the console, the tables and the progress bar."""
 
+import io
 import re
 import sys
 import time
@@ -21,12 +22,15 @@ _WIDTH_OF_LOGS = 120
 
 def open_console(*, stderr: bool = False) -> Console:
     """Users' text is printed as it is, never read as markup."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _WIDTH_OF_LOGS
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict" and stream.encoding.lower() != "utf-8":
+        stream.reconfigure(errors="replace")  # A crash over an arrow would exit 1, as a failed gate does.
+    width = None if stream.isatty() else _WIDTH_OF_LOGS
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, force_jupyter=False, width=width)
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    """Without the control characters that could move the cursor, start a CI command or break XML."""
+    """Without the control characters that could move the cursor or break XML."""
     text = _CONTROLS.sub(" ", text).strip()
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

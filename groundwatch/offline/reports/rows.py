@@ -53,24 +53,20 @@ class RowPrinter:
 
 
 def print_calibrations(results: Iterable["Calibration"], identity: str) -> None:
-    headings = (
-        "AUROC",
-        "95% interval",
-        "threshold",
-        "balanced\naccuracy",
-        "kappa",
-        "best\nthreshold",
-        "accuracy\nthere",
-    )
-    table = plain_table("metric", "label", "true/all", "unscored", *headings, left=2)
+    ranking = plain_table("metric", "label", "true/all", "no score", "AUROC", "95% interval", left=2)
+    deciding = plain_table("metric", "threshold", "balanced\naccuracy", "kappa", "best\nthreshold", "accuracy\nthere")
     for result in results:
-        table.add_row(
-            result.metric if result.group is None else f"  {one_line(result.group, 24)}",
+        name = result.metric if result.group is None else f"  {one_line(result.group, 24)}"
+        ranking.add_row(
+            name,
             result.label if result.group is None else "",
             f"{result.positives}/{result.n}",
             str(result.unscored),
             figure(result.auroc, ".3f"),
             span(result.auroc_interval),
+        )
+        deciding.add_row(
+            name,
             figure(result.threshold),
             figure(result.balanced_accuracy, ".3f"),
             figure(result.kappa),
@@ -78,9 +74,9 @@ def print_calibrations(results: Iterable["Calibration"], identity: str) -> None:
             figure(result.best_balanced_accuracy, ".3f"),
         )
     console = open_console()
-    console.print(table)
+    console.print(ranking, "", deciding, "")
     console.print(
-        f"\nJudge: {identity or 'none'}\nA measure needs both true and false labels.\n"
+        f"Judge: {identity or 'none'}\nA measure needs both true and false labels.\n"
         "The best threshold was chosen on these rows, so expect a little less on others.",
         style="dim",
     )

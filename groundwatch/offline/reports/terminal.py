@@ -35,7 +35,8 @@ def _scorecard(card: Scorecard) -> Iterator[RenderableType]:
     yield Text(", ".join(filter(None, [f"Judge: {card.judge or 'none'}", findings.spending(card)])) + "\n", "dim")
     yield _metrics(card)
     if card.tags:
-        yield from _section("By tag", _tags(card))
+        yield _heading("By tag")
+        yield from _tags(card)
     if worst := [(case, lines) for case, lines in findings.worst_first(card) if lines]:
         shown = worst[: findings.WORST_SHOWN]
         yield _heading(f"Worst cases ({len(shown)} of {len(worst)})")
@@ -118,11 +119,6 @@ def print_comparison(comparison: "Comparison") -> None:
     console = open_console()
     console.print(Group(*parts), "")
     console.print(conclusion.summary, style="bold red" if conclusion.regression else "bold", soft_wrap=True)
-
-
-def _section(title: str, parts: Iterator[RenderableType]) -> Iterator[RenderableType]:
-    yield _heading(title)
-    yield from parts
 
 
 def _heading(title: str) -> Text:

@@ -28,9 +28,12 @@ def has_no_value(cell: Any) -> bool:
 
 def as_text(cell: Any) -> str:
     if isinstance(cell, str):
-        text = cell.strip().replace("\r\n", "\n")
+        text = cell.replace("\0", "").strip().replace("\r\n", "\n")
+        if text.isascii():
+            return text
         # JSON can spell half of a surrogate pair, which no tokenizer or provider takes.
-        return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return unicodedata.normalize("NFC", text).replace("\xa0", " ")
     if isinstance(cell, list | tuple | dict):
         raise ValueError(f"it must be text, not {'an object' if isinstance(cell, dict) else 'a list'}")
     if is_blank(cell):

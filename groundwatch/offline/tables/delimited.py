@@ -14,7 +14,7 @@ from groundwatch.offline.tables.writing import unguarded
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
-_RULE = re.compile(r"[-=_*]{3,}")
+_RULE = re.compile(r"[-=_*`]{3,}")
 
 
 def read_delimited(file: TextIO, columns: Sequence[Column]) -> Iterator[RawRow]:
@@ -31,7 +31,7 @@ def read_delimited(file: TextIO, columns: Sequence[Column]) -> Iterator[RawRow]:
         if len(cells) > width and "".join(cells[width:]).strip():
             cause = f"it has {len(cells)} cells under a header of {width}. Quote the cells that hold {separator!r}"
             raise BadRow(number, cause)
-        if cells[0][:1] in "#-=_*" and _is_remark(cells):
+        if cells[0][:1] in "#-=_*`" and _is_remark(cells):
             continue
         yield number, layout, [unguarded(cell) if cell and cell[0] == "'" else cell for cell in cells]
 

@@ -63,7 +63,6 @@ def _values(file: TextIO) -> Iterator[tuple[int, Any]]:
             more = file.read(wanted)
             text, at, ended = text[at:] + more, 0, not more
         start = BETWEEN_ROWS.match(text, at).end()  # type: ignore[union-attr]  # It matches the empty text too.
-        value = None
         if start == len(text) and ended:
             if in_list:
                 raise ValueError("its list is never closed. Was the file cut short?")
@@ -71,18 +70,16 @@ def _values(file: TextIO) -> Iterator[tuple[int, Any]]:
         if text[start : start + 1] == ("]" if in_list else "["):
             in_list, end = not in_list, start + 1
         else:
+            number = listed + 1 if in_list else line + text.count("\n", at, start)
             try:
                 value, end = _decode(text, start)
             except (ValueError, RecursionError) as error:
-                number = listed + 1 if in_list else line + text.count("\n", at, start)
                 _refuse_unless_cut_by_block(error, number, len(text), ended)
                 wanted = 4 * max(_BLOCK, len(text) - at)
                 continue
             listed += in_list
-        line += text.count("\n", at, start)
-        if value is not None:
-            yield listed if in_list else line, value
-        line += text.count("\n", start, end)
+            yield number, value
+        line += text.count("\n", at, end)
         at, wanted = end, _BLOCK
 
 

@@ -37,7 +37,7 @@ def _open(file: BinaryIO, *, results: bool) -> Any:
 
 def _cells(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # Some programs write a wrong size, which would cut the table short.
-    return iter(sheet.iter_rows())
+    yield from sheet.iter_rows()
 
 
 def _lines(file: BinaryIO, sheet: Any) -> Iterator[Line]:

@@ -1,7 +1,9 @@
 """The settings' keys: listing them, and saying what is wrong with one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
@@ -9,6 +11,22 @@ from pydantic.fields import FieldInfo
 
 from groundwatch.options import Options
 from groundwatch_service.settings.model import Settings
+
+PREFIX = "GROUNDWATCH_"
+
+SHORT_KEYS = {
+    "sample_rate": "sampling.rate",
+    "kafka": "kafka.hosts",
+    "database": "store.url",
+    "judge": "judge.kind",
+    "model": "judge.model",
+    "rpm": "judge.limits.rpm",
+    "tpm": "judge.limits.tpm",
+    "metrics": "scoring.metrics",
+}
+"""A flag's name is also a key and a variable."""
+
+Key = tuple[str, ...]
 
 
 def walk(section: type[Options] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -22,26 +40,73 @@ def walk(section: type[Options] = Settings, prefix: str = "") -> Iterator[tuple[
             yield from walk(inner, f"{prefix}{name}.{'*.' * is_collection}")
 
 
-def explain(error: ValidationError, origins: Mapping[str, str], short_keys: Iterable[str]) -> Iterator[str]:
+def respell(path: Key) -> Key:
+    """Case, hyphens and spaces do not matter in a key. Names that the user chose, such as an app's, stay as they are."""
+    spelt: Key = ()
+    for part in path:
+        plain = _plain(part)
+        spelt += (plain if plain in _keys_under(spelt) else part,)
+    return spelt
+
+
+def explain(error: ValidationError, origins: Mapping[Key, str]) -> Iterator[str]:
     """One line for each problem. Values are left out, since some are secrets."""
     for problem in error.errors():
-        key = ".".join(map(str, problem["loc"]))
-        sources = [origin for start, origin in origins.items() if f"{key}.".startswith(f"{start}.")]
-        where = f" (from {sources[-1]})" if sources else ""
+        key = tuple(map(str, problem["loc"]))
+        sources = dict.fromkeys(
+            origin for path, origin in origins.items() if path[: len(key)] == key[: len(path)] and key
+        )
+        where = f" (from {' and '.join(sources)})" if sources else ""
         if problem["type"] == "extra_forbidden":
-            yield f"There is no setting {key}{where}.{_suggestion(key, short_keys)}"
+            is_variable = any(source.startswith(PREFIX) for source in sources)
+            yield f"There is no setting {'.'.join(key)}{where}.{_suggestion(key, is_variable)}"
         else:
-            yield f"Setting {key}{where}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}."
+            cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            if problem["type"] == "model_type":
+                cause = f"It is a section, with keys such as {', '.join(_keys_under(key)[:3])}"
+            yield f"Setting {'.'.join(key)}{where}: {cause}." if key else f"{cause}."
 
 
-def _suggestion(key: str, short_keys: Iterable[str]) -> str:
-    keys = [name for name, _ in walk()]
-    wanted = key.lower().replace("-", "_")
-    misplaced = [name for name in keys if name.rpartition(".")[2] == wanted.rpartition(".")[2]]
-    close = get_close_matches(wanted, misplaced, n=1, cutoff=0) or get_close_matches(
-        wanted, [*keys, *short_keys, *Settings.model_fields], n=1
+def _plain(part: str) -> str:
+    return re.sub(r"[-\s]+", "_", part.strip().lower())
+
+
+@cache
+def _patterns() -> list[Key]:
+    """Every key and every section."""
+    keys = [tuple(name.split(".")) for name, _ in walk()]
+    return list(dict.fromkeys(key[:end] for key in keys for end in range(1, len(key) + 1)))
+
+
+def _keys_under(section: Key) -> list[str]:
+    one_deeper = (pattern for pattern in _patterns() if len(pattern) == len(section) + 1)
+    keys = [
+        pattern[-1]
+        for pattern in one_deeper
+        if all(each in ("*", part) for each, part in zip(pattern, section, strict=False))
+    ]
+    return keys if section else [*keys, *SHORT_KEYS]
+
+
+def _suggestion(key: Key, is_variable: bool) -> str:
+    """A slip of the finger, else a key in the wrong section, else anything like it."""
+    section, wanted = key[:-1], _plain(key[-1])
+    everywhere = [*SHORT_KEYS, *(".".join(pattern) for pattern in _patterns() if "*" not in pattern)]
+    dotted = ".".join((*section, wanted))
+
+    def beside(cutoff: float) -> list[str]:
+        return [".".join((*section, name)) for name in get_close_matches(wanted, _keys_under(section), 1, cutoff)]
+
+    close = (
+        [name for name in everywhere if name.replace(".", "_") == dotted.replace(".", "_")]
+        or beside(0.75)
+        or get_close_matches(dotted, [name for name in everywhere if name.rpartition(".")[2] == wanted], 1, 0)
+        or beside(0.6)
+        or get_close_matches(dotted, everywhere, 1, 0.7)
     )
-    return f" Did you mean {close[0]}?" if close else ""
+    if not close:
+        return ""
+    return f" Did you mean {PREFIX + close[0].upper().replace('.', '__') if is_variable else close[0]}?"
 
 
 def _section_in(annotation: Any) -> type[Options] | None:

@@ -1,89 +1,101 @@
 """Reads the settings: the file, then `GROUNDWATCH_*` variables, then flags. The later wins."""
 
-import codecs
+import io
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from groundwatch.errors import SettingsError
-from groundwatch_service.settings.keys import explain
+from groundwatch.offline.tables.encodings import detect_encoding
+from groundwatch_service.settings.keys import PREFIX, SHORT_KEYS, Key, explain, respell
 from groundwatch_service.settings.model import Settings
 
 DEFAULT_FILE = Path("groundwatch.toml")
-PREFIX = "GROUNDWATCH_"
+_MAX_BYTES = 1 << 20
+_MAX_DEPTH = 16
+# The last two belong to the Collector's config, and often share a shell or an env file with ours.
+_NOT_SETTINGS = (PREFIX + "CONFIG", PREFIX + "URL", PREFIX + "SEND_TOKEN")
 
-SHORT_KEYS = {
-    "sample_rate": "sampling.rate",
-    "kafka": "kafka.hosts",
-    "database": "store.url",
-    "judge": "judge.kind",
-    "model": "judge.model",
-    "rpm": "judge.limits.rpm",
-    "tpm": "judge.limits.tpm",
-    "metrics": "scoring.metrics",
-}
-"""A flag's name is also a key and a variable."""
+# The line itself is never shown, since it may hold a secret.
+_SLIPS = (
+    (r"[“”‘’]", "Use straight quotes."),
+    (r"[\xa0\u3000]", "The line holds a no-break or wide space; use plain ones."),
+    (r"=\s*\d+,\d", "Write decimals with a point."),
+    (r'=\s*"[^"]*\\', "Put text with backslashes in single quotes."),
+    (r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
+    (r"=\s*(?!true|false)[^\W\d]", "Put text in quotes."),
+    (r"^\s*[\w.-]+\s*:", "Write key = value."),
+)
 
 Tree = dict[str, Any]
 
 
 def load_settings(config: Path | None = None, **flags: object) -> Settings:
     """`flags` are named by short or dotted key; None means that the flag was not given."""
-    path = config or Path(os.environ.get(PREFIX + "CONFIG") or DEFAULT_FILE)
-    in_file = _read_file(path) if path != DEFAULT_FILE or config or path.exists() else {}
-    tree: Tree = {}
-    origins: dict[str, str] = {}
-    for origin, key, value in (
-        *((str(path), key, value) for key, value in in_file.items()),
+    named = config or os.environ.get(PREFIX + "CONFIG")
+    path = Path(named or DEFAULT_FILE)
+    given = {key: value for key, value in flags.items() if value is not None}
+    sources = (
+        (str(path), _read_file(path) if named or path.exists() else {}),
         *_variables(os.environ),
-        *(("the command line", key, value) for key, value in flags.items() if value is not None),
-    ):
-        dotted = key if isinstance(value, dict) else SHORT_KEYS.get(key, key)
-        _put(tree, dotted.split("."), value)
-        origins[dotted] = origin
+        ("the command line", given),
+    )
+    tree: Tree = {}
+    origins: dict[Key, str] = {}
+    for origin, values in sources:
+        for key, value in _leaves(values, (), origin):
+            if origins.get(key) == origin:
+                raise SettingsError(f"Setting {'.'.join(key)} is given twice in {origin}, under two names.")
+            _put(tree, key, value)
+            origins[key] = origin
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
-        raise SettingsError("\n".join(explain(error, origins, SHORT_KEYS))) from None
+        raise SettingsError("\n".join(explain(error, origins))) from None
 
 
 def _read_file(path: Path) -> Tree:
     try:
-        return tomllib.loads(_decode(path.read_bytes()))
+        with path.open("rb") as file:
+            data = io.BytesIO(file.read(_MAX_BYTES + 1))
     except OSError as error:
         raise SettingsError(f"Cannot read the settings file {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}") from error
+    if len(data.getbuffer()) > _MAX_BYTES:
+        raise SettingsError(f"{path} is over {_MAX_BYTES >> 20} MB, which is too large for a settings file.")
+    text = ""
+    try:
+        text = io.TextIOWrapper(data, detect_encoding(data)).read()
+        return tomllib.loads(text)
+    except RecursionError:
+        raise SettingsError(f"{path} is nested too deeply.") from None
+    except ValueError as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}.{_likely_slip(text, str(error))}") from None
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def _likely_slip(text: str, complaint: str) -> str:
+    number = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    return next((f" {advice}" for pattern, advice in _SLIPS if re.search(pattern, line)), "")
 
 
-def _variables(environ: Mapping[str, str]) -> Iterator[tuple[str, str, object]]:
+def _variables(environ: Mapping[str, str]) -> Iterator[tuple[str, Tree]]:
     """`GROUNDWATCH_SAMPLING__RATE` sets `sampling.rate`. A list or a table is written as JSON."""
-    for name, text in sorted(environ.items()):
-        if not name.startswith(PREFIX) or name == PREFIX + "CONFIG" or not text or _set_by_kubernetes(name, text):
+    for name, written in sorted(environ.items()):
+        text = written.strip()  # A secret that came from a file often ends in a line break.
+        if not name.startswith(PREFIX) or name in _NOT_SETTINGS or not text or _set_by_kubernetes(name, text):
             continue
         value: object = text
         if text.startswith(("[", "{")):
-            try:
+            with suppress(ValueError, RecursionError):  # Such as an IPv6 address in brackets.
                 value = json.loads(text)
-            except ValueError:
-                value = text  # Such as an IPv6 address in brackets.
-        yield name, name.removeprefix(PREFIX).lower().replace("__", "."), value
+        yield name, {name.removeprefix(PREFIX).lower().replace("__", "."): value}
 
 
 def _set_by_kubernetes(name: str, text: str) -> bool:
@@ -91,15 +103,25 @@ def _set_by_kubernetes(name: str, text: str) -> bool:
     return text.startswith("tcp://") or "_SERVICE_HOST" in name or "_SERVICE_PORT" in name or "_TCP_" in name
 
 
-def _put(tree: Tree, path: list[str], value: object) -> None:
-    key, *rest = path
-    if not rest and not (isinstance(value, dict) and isinstance(tree.get(key), dict)):
-        tree[key] = value
-        return
-    if not isinstance(tree.get(key), dict):
-        tree[key] = {}
-    if rest:
-        _put(tree[key], rest, value)
-    elif isinstance(value, dict):
-        for inner_key, inner_value in value.items():
-            _put(tree[key], [inner_key], inner_value)
+def _leaves(values: Tree, section: Key, origin: str) -> Iterator[tuple[Key, object]]:
+    """Each value under its full key, so that a later source changes only the keys that it names."""
+    if len(section) > _MAX_DEPTH:
+        raise SettingsError(f"{origin} is nested too deeply.")
+    for name, value in values.items():
+        # Further down, a dot may be part of a name, such as a model's.
+        key = respell((*section, name) if section else tuple(name.split(".")))
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, key, origin)
+        elif len(key) == 1 and key[0] in SHORT_KEYS and not isinstance(value, dict):
+            yield tuple(SHORT_KEYS[key[0]].split(".")), value
+        else:
+            yield key, value
+
+
+def _put(tree: Tree, key: Key, value: object) -> None:
+    for part in key[:-1]:
+        if not isinstance(tree.get(part), dict):
+            tree[part] = {}
+        tree = tree[part]
+    if value != {} or key[-1] not in tree:  # An empty section takes nothing away.
+        tree[key[-1]] = value

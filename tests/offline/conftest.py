@@ -1,0 +1,78 @@
+import json
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from groundwatch_service.cli.main import main
+from harness import word_judge
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    sys.modules.pop("app", None)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a command in this process, which saves importing the judge's SDK each time."""
+
+    def run(*arguments):
+        sys.modules.pop("app", None)
+        monkeypatch.setattr(sys, "argv", ["groundwatch", *map(str, arguments)])
+        monkeypatch.setattr(sys, "dont_write_bytecode", True)
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Finished(ended.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def write_rows(tmp_path):
+    def write(rows, name="rows.jsonl"):
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return name
+
+    return write
+
+
+class SteeredJudge:
+    """Keeps each chat prompt. `steer(prompt, content)` may change what the judge replies."""
+
+    def __init__(self):
+        self.prompts = []
+        self.steer = lambda prompt, content: content
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    steered, complete = SteeredJudge(), word_judge._completion
+
+    def completion(request):
+        prompt, reply = json.dumps(request["messages"]), complete(request)
+        steered.prompts.append(prompt)
+        message = reply["choices"][0]["message"]
+        message["content"] = steered.steer(prompt, message["content"])
+        return reply
+
+    monkeypatch.setattr(word_judge, "_completion", completion)
+    with word_judge.WordJudge() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        steered.choices = {"judge": "openai", "settings": {"judge": {"openai": {"embeddings": "api"}}}}
+        yield steered
