@@ -30,7 +30,12 @@ class Traffic:
             subject = "elsewhere" if fault == "traffic" and self._chance(0.7) else "handbook"
             query = f"{subject} secret question {self._random.randrange(self._questions or 10**12)}"
             scores = {name: make_score(value, judge) for name, value in self._values(fault, subject).items()}
-            own = {"query": query, "query_vector": _embed(query, subject), "version": "1", "time": self.time}
+            own: dict[str, Any] = {
+                "query": query,
+                "query_vector": _embed(query, subject),
+                "version": "1",
+                "time": self.time,
+            }
             yield make_evaluation(scores, id=f"{self._random.getrandbits(128):032x}", **own | fields)
 
     def _values(self, fault: Fault | None, subject: str) -> dict[str, float]:

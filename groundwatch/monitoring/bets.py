@@ -2,10 +2,13 @@
 
 Each score multiplies a bet's wealth by 1 + size × (line − score), and wealth never falls below 1. While the mean is at
 or above the line the game is at best fair, so great wealth is rare; below it, wealth grows exponentially.
+
+The constants were set by simulating streams of many distributions; `benchmarks/drift.py` checks the result.
 """
 
 from dataclasses import dataclass
 from math import exp, log
+from typing import NamedTuple
 
 Mark = tuple[int, float, float]
 """A place in a stream: how many scores there had been, their total, and the time."""
@@ -13,30 +16,63 @@ Mark = tuple[int, float, float]
 _LARGEST_SIZE = 6.0
 """Real scores are not quite independent, so even in a flawless app no handful of them may decide."""
 _MOST_AT_STAKE = 0.9
+_MOST_RUNS_A_SCORE = 0.15
 _MOST_RELIEF = 1.5
-_RUNS_PER_NAT = 1.0
-"""How many runs a fair bet starts, in the scores that it needs to gain one nat when it is right."""
+
+
+class Terms(NamedTuple):
+    size: float
+    limit: float
+    """The wealth that wins."""
+
+
+def terms(line: float, gap: float, variance: float, slack: float, scores_per_alarm: float) -> Terms:
+    """For a bet that the mean is `gap` below the line, which is to win falsely once in so many scores.
+
+    `slack` is how far above the line the mean is known to stay. It makes the game unfair, so a lower limit will do.
+    """
+    room = max(1 - line, 1e-6)
+    size = min(gap / variance, _LARGEST_SIZE, _MOST_AT_STAKE / room)
+    runs = scores_per_alarm * min(size * gap / 2, _MOST_RUNS_A_SCORE)
+    # A run to the limit is likeliest to look like this; the slack makes each of its scores that much less likely.
+    growth = sum(chance * factor * log(factor) for chance, factor in _outcomes(size, line, line, variance))
+    relief = min(1 + size * slack / max(growth, 1e-12), _MOST_RELIEF)
+    return Terms(size, exp(log(max(runs, 100)) / relief))
+
+
+def _outcomes(size: float, line: float, mean: float, variance: float) -> list[tuple[float, float]]:
+    """The chance and the factor of a perfect score and of a poor one, if there were only these two."""
+    room = max(1 - mean, 1e-6)
+    poor, chance = mean - variance / room, room**2 / (room**2 + variance)
+    return [(1 - chance, 1 + size * (line - 1)), (chance, 1 + size * (line - poor))]
 
 
 @dataclass(slots=True)
 class Bet:
-    size: float = 0.0
-    limit: float = 1.0
-    wealth: float = 1.0
-    start: Mark = (0, 0.0, 0.0)
+    """A score x multiplies the wealth by base − linear × x − curved × x²."""
+
+    start: Mark
     """Where its present run began, which is the likeliest place of a change."""
+    wealth: float = 1.0
+    limit: float = 1.0
+    base: float = 1.0
+    linear: float = 0.0
+    curved: float = 0.0
 
-    def aim(self, gap: float, line: float, variance: float, slack: float, scores_per_alarm: float) -> None:
-        """Suit the size to a mean `gap` below the line, and the limit to one false alarm in so many scores.
+    def on_drop(self, line: float, on: Terms) -> None:
+        self.limit, self.base, self.linear = on.limit, 1 + on.size * line, on.size
 
-        `slack` is how far above the line the mean is known to stay. It makes the game unfair, which lowers the limit.
-        """
-        self.size = min(gap / variance, _LARGEST_SIZE, _MOST_AT_STAKE / max(1 - line, 1e-9))
-        runs = scores_per_alarm * _RUNS_PER_NAT * min(self.size * gap / 2, 0.15)
-        relief = min(1 + 2 * slack / (self.size * variance), _MOST_RELIEF)
-        self.limit = exp(log(max(runs, 100)) / relief)
+    def on_rise(self, line: float, on: Terms) -> None:
+        self.limit, self.base, self.linear = on.limit, 1 - on.size * line, -on.size
 
-    def scores_to_win(self, gap: float, variance: float) -> float | None:
-        """About how many scores it needs if their mean is `gap` below the line; None if it would never win."""
-        growth = self.size * gap - self.size**2 * variance / (2 + self.size * gap)
+    def on_flaws(self, line: float, on: Terms, scale: float) -> None:
+        """On a drop in 1 − (1 − x²) ÷ scale, which tells more by whether a score is flawed than by how badly."""
+        self.limit, self.base, self.curved = on.limit, 1 + on.size * (line - 1 + 1 / scale), on.size / scale
+
+    def scores_to_win(self, mean: float, variance: float) -> float | None:
+        """About how many scores of that mean a bet `on_drop` needs; None if it would never win."""
+        if self.linear <= 0:
+            return None
+        outcomes = _outcomes(self.linear, (self.base - 1) / self.linear, mean, variance)
+        growth = sum(chance * log(factor) for chance, factor in outcomes)
         return log(self.limit) / growth if growth > 0 else None

@@ -1,17 +1,36 @@
 """The sequential test of one stream of scores against its learned baseline."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from groundwatch.monitoring.baseline import DAY, Baseline
-from groundwatch.monitoring.bets import Bet, Mark
+from groundwatch.monitoring.bets import Bet, Mark, terms
 from groundwatch.monitoring.moments import NO_SCORES, Moments
 from groundwatch.monitoring.options import DriftOptions
 
 Event = Literal["drift", "recovered"]
 
-_DROPS = (1.0, 2.0, 4.0)
-"""What the bets aim at, in smallest drops."""
+
+class Stretch(NamedTuple):
+    began_at: float
+    until: float
+    n: int
+    mean: float
+
+
+class _Aim(NamedTuple):
+    drop: float
+    """In smallest drops."""
+    sudden: bool = True
+    """It is decided within hundreds of scores, in which even a daily cycle barely moves."""
+    on_flaws: bool = False
+
+
+_AIMS = (_Aim(1.0, sudden=False), _Aim(2.0), _Aim(4.8), _Aim(4.4, on_flaws=True))
+_SUDDEN_AIMS = sum(aim.sudden for aim in _AIMS)
+_RISES = (1.0, 2.0)
+"""What the bets on a recovery aim at, in distances from their line to the baseline."""
+_TRUST_IN_PRESENT = 0.7
 _CALM_WEALTH = 30.0
 _REVIEW_SCORES = 256
 _REVIEW_SECONDS = 3600.0
@@ -30,8 +49,6 @@ class Detector:
     drifting: bool = False
     bets: list[Bet] = field(default_factory=list)
     """Empty until it is armed."""
-    line: float = 0.0
-    sign: float = 1.0
 
     n: int = 0
     total: float = 0.0
@@ -44,11 +61,8 @@ class Detector:
     """All scores up to the last calm review. Later ones may belong to a change, so nothing learns from them yet."""
     recent: Moments = NO_SCORES
 
-    turned: Moments = NO_SCORES
-    """The run of scores that raised the latest event."""
-    began_at: float = 0.0
-    dropped: Moments = NO_SCORES
-    """The cleared scores since the drop began."""
+    changed: Mark = (0, 0.0, 0.0)
+    """Where the change that raised the latest event most likely began."""
 
     paces: list[tuple[int, float]] = field(default_factory=list)
     """The count and the time at the start of today and of yesterday."""
@@ -58,11 +72,10 @@ class Detector:
         total = self.total = self.total + value
         self.squares += value * value
         self.time = time
-        gain = (self.line - value) * self.sign
         here = (n, total, time)
         winner = None
         for bet in self.bets:
-            wealth = bet.wealth * (1.0 + bet.size * gain)
+            wealth = bet.wealth * (bet.base - value * (bet.linear + value * bet.curved))
             if wealth <= 1.0:
                 bet.wealth = 1.0
                 bet.start = here
@@ -86,35 +99,29 @@ class Detector:
         return self.recent.rolled(self._all.minus(self.reviewed), _RECENT_SCORES)
 
     @property
-    def since_drop(self) -> Moments:
-        """The scores since the drop began, without those that look like a recovery."""
-        return self.dropped.plus(self._all.minus(self.cleared)) if self.calm else self.dropped
+    def since_change(self) -> Stretch:
+        """From the latest change up to where the next may have begun, so that a recovery does not dilute a drop."""
+        (n, total, began_at), (last_n, last_total, until) = self.changed, self.bets[0].start
+        return Stretch(began_at, until, last_n - n, (last_total - total) / (last_n - n))
 
     def seconds_to_detect(self, drop: float) -> float | None:
         """At the present traffic; None while it is not watching, or if such a drop would pass."""
-        if self.drifting:
+        mean = self.baseline.mean - drop
+        if self.drifting or mean < 0:
             return None
-        gap = self.line - (self.baseline.mean - drop)
-        needs = [n for bet in self.bets if (n := bet.scores_to_win(gap, self._variance(drop)))]
+        needs = [n for bet in self.bets if (n := bet.scores_to_win(mean, self._variance(drop)))]
         return min(needs) / self._scores_a_second(over_at_least=1.0) if needs else None
 
     @property
     def _all(self) -> Moments:
         return Moments(self.n, self.total, self.squares)
 
-    @property
-    def calm(self) -> bool:
-        """No bet suspects a change."""
-        return all(bet.wealth < _CALM_WEALTH for bet in self.bets)
-
     def _turn(self, start: Mark, options: DriftOptions) -> Event:
-        n, total = self.n - start[0], self.total - start[1]
-        run = self.turned = Moments(n, total, total * total / n + n * self.baseline.scores.variance)
-        self.drifting = not self.drifting
-        if self.drifting:
-            self.began_at, self.dropped = start[2], run
-        else:
+        self.drifting, self.changed = not self.drifting, start
+        if not self.drifting:
             self.baseline.resume(self.time)
+        n, total = self.n - start[0], self.total - start[1]
+        run = Moments(n, total, total * total / n + n * self.baseline.scores.variance)
         self.recent = NO_SCORES.rolled(run, _RECENT_SCORES)
         self.cleared = self.reviewed = self._all
         self.bets = []
@@ -125,12 +132,9 @@ class Detector:
         self.recent, self.reviewed = self.latest, self._all
         if not self.paces or self.time - self.paces[-1][1] >= DAY:
             self.paces = [*self.paces[-1:], (self.n - 1, self.time)]
-        if self.calm:
-            fresh, self.cleared = self.reviewed.minus(self.cleared), self.reviewed
-            if self.drifting:
-                self.dropped = self.dropped.plus(fresh)
-            else:
-                self.baseline.learn(fresh, self.time, options.tolerance)
+        if not self.drifting and all(bet.wealth < _CALM_WEALTH for bet in self.bets):
+            self.baseline.learn(self.reviewed.minus(self.cleared), self.time, options.tolerance)
+            self.cleared = self.reviewed
         missing = options.warm_up_scores - int(self.baseline.scores.n)
         step = min(self.n // 8 + 1, _REVIEW_SCORES)
         if self.armed or missing <= 0:
@@ -140,27 +144,45 @@ class Detector:
         self.review_n, self.review_time = self.n + step, self.time + _REVIEW_SECONDS
 
     def _aim(self, options: DriftOptions) -> None:
-        self.bets = self.bets or [Bet(start=(self.n, self.total, self.time)) for _ in _DROPS]
-        baseline, tolerance = self.baseline, options.tolerance
-        error = baseline.scores.error
-        variance = self._variance(tolerance)
+        here = (self.n, self.total, self.time)
+        self.bets = self.bets or [Bet(here) for _ in range(len(_RISES if self.drifting else _AIMS))]
         # A burst in the first minutes says little about a month.
         a_month = self._scores_a_second(over_at_least=DAY / 4) * 30 * DAY
         if self.drifting:
-            # Well above the dropped level, so that an app which stays there does not flap.
-            depth = baseline.mean - self.dropped.mean
-            gap = min(max(min(depth / 2, depth - tolerance), tolerance / 2), options.smallest_drop) + error
-            self.line, self.sign = baseline.mean - gap, -1.0
-            for bet, times in zip(self.bets, _DROPS, strict=True):
-                bet.aim(gap * times, 1 - self.line, variance, 0.0, a_month / _FALSE_RECOVERIES_PER_MONTH)
-            return
-        # Until a whole day is in, the baseline may have been learned at the top of a daily cycle.
-        doubt = error / 2 if baseline.settled else error / 2 + tolerance / 4
-        slack = max(0.0, tolerance - 2 * baseline.swing - error) if baseline.settled else 0.0
-        self.line, self.sign = baseline.mean - tolerance - doubt, 1.0
-        for bet, times in zip(self.bets, _DROPS, strict=True):
-            gap = options.smallest_drop * times - tolerance
-            bet.aim(gap, self.line, variance, slack, a_month / options.false_alarms_per_month)
+            self._aim_at_recovery(options, a_month / _FALSE_RECOVERIES_PER_MONTH)
+        else:
+            self._aim_at_drops(options, a_month / options.false_alarms_per_month)
+
+    def _aim_at_drops(self, options: DriftOptions, scores_per_alarm: float) -> None:
+        baseline, tolerance = self.baseline, options.tolerance
+        line = baseline.mean - tolerance - baseline.scores.error / 2
+        if baseline.settled:
+            lasting_slack = max(0.0, tolerance - 2 * baseline.swing - baseline.scores.error)
+            present_slack = max(lasting_slack, _TRUST_IN_PRESENT * min(tolerance, baseline.present.mean - line))
+        else:
+            # Until a whole day is in, the baseline may have been learned at the top of a daily cycle.
+            line -= tolerance / 2
+            lasting_slack = present_slack = 0.0
+        for bet, aim in zip(self.bets, _AIMS, strict=True):
+            gap = options.smallest_drop * aim.drop - tolerance
+            slack, scores = lasting_slack, scores_per_alarm
+            if aim.sudden:  # These raise nearly all false alarms, so they share the budget.
+                slack, scores = present_slack, scores_per_alarm * _SUDDEN_AIMS
+            if aim.on_flaws:
+                variance = baseline.scores.variance / baseline.flaw_scale + tolerance / 2
+                bet.on_flaws(line, terms(line, gap, variance, slack, scores), baseline.flaw_scale)
+            else:
+                bet.on_drop(line, terms(line, gap, self._variance(tolerance), slack, scores))
+
+    def _aim_at_recovery(self, options: DriftOptions, scores_per_alarm: float) -> None:
+        """The line lies well above the dropped level, so that an app which stays there does not flap."""
+        baseline, tolerance = self.baseline, options.tolerance
+        depth = baseline.mean - self.since_change.mean
+        gap = min(max(min(depth / 2, depth - tolerance), tolerance / 2), options.smallest_drop)
+        line = baseline.mean - min(gap + baseline.scores.error, max(gap, depth / 2))
+        for bet, times in zip(self.bets, _RISES, strict=True):
+            rise = (baseline.mean - line) * times
+            bet.on_rise(line, terms(1 - line, rise, self._variance(tolerance), 0.0, scores_per_alarm))
 
     def _variance(self, drop: float) -> float:
         """Of the scores after a drop, which comes mostly as a few more bad ones."""

@@ -39,7 +39,10 @@ class Moments(NamedTuple):
         """With `newer` added, and older scores faded so that all of them weigh at most as much as `memory` scores."""
         kept = (1 - 1 / memory) ** newer.n
         taken = memory * (1 - kept) / newer.n if newer.n else 0.0
-        return Moments(*(old * kept + new * taken for old, new in zip(self, newer, strict=True)))
+        n, total, squares = newer
+        return Moments(
+            self.n * kept + n * taken, self.total * kept + total * taken, self.squares * kept + squares * taken
+        )
 
     def errors_above(self, other: "Moments") -> float:
         """By how many standard errors this mean exceeds the other."""

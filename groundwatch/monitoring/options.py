@@ -6,11 +6,11 @@ from groundwatch.options import CommaList, Fraction, Options
 
 
 class DriftOptions(Options):
-    false_alarms_per_month: float = Field(0.05, ge=1e-6, le=30)
+    false_alarms_per_month: float = Field(default=0.05, ge=1e-6, le=30)
     """How many false alarms each app and metric may raise in 30 days, whatever its traffic."""
-    smallest_drop: float = Field(0.05, ge=0.005, le=0.5)
+    smallest_drop: float = Field(default=0.05, ge=0.005, le=0.5)
     """The smallest drop in a mean that is worth a page. A drop of up to 40% of this counts as no drift."""
-    warm_up_scores: int = Field(200, ge=20)
+    warm_up_scores: int = Field(default=200, ge=20)
     """How many scores a detector needs before it can alarm."""
     paging_metrics: CommaList[str] = ["faithfulness"]
     """The metrics whose drift pages; the others warn."""

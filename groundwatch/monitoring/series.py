@@ -73,11 +73,11 @@ class Series:
         return next((detector for detector in detectors if detector and detector.drifting), None)
 
     def shift(self, detector: Detector) -> Shift:
-        baseline, scores = detector.baseline.mean, detector.since_drop
+        baseline, scores = detector.baseline.mean, detector.since_change
         current = scores.mean
         if detector is self.mirrored:
             baseline, current = 1 - baseline, 1 - current
-        return Shift(metric=self.metric, baseline=baseline, current=current, samples=round(scores.n))
+        return Shift(metric=self.metric, baseline=baseline, current=current, samples=scores.n)
 
     def severity(self, options: DriftOptions) -> Severity:
         return "page" if self.metric in options.paging_metrics else "warn"
@@ -105,6 +105,6 @@ class Series:
         if len(peers) >= _MOST_SLICES:
             self.slices.remove(min(peers, key=lambda one: (one.detector.drifting, one.last_n)))
         whole = self.whole
-        baseline = Baseline(whole.baseline.scores, settled=True) if whole.armed else Baseline()
+        baseline = Baseline(whole.baseline.scores, days=1) if whole.armed else Baseline()
         self.slices.append(SliceWatch(dimension, value, whole.armed, whole.n, whole.n, Detector(baseline)))
         return self.slices[-1]

@@ -99,7 +99,7 @@ class Watch:
         return self._options.model_copy(update={"false_alarms_per_month": budget, "smallest_drop": drop})
 
     def _feed(self, metric: str, observation: Observation, time: float) -> None:
-        options, value = self._options, min(max(observation.values[metric], 0.0), 1.0)
+        options, value = self._options, observation.values[metric]
         series = self._series(metric, observation.judges.get(metric, ""))
         was_below = series.below_floor
         series.observe(value, time, options)
@@ -147,33 +147,36 @@ class Watch:
         shifts = {shift.metric: shift for shift in earlier.shifts} if earlier else {}
         shifts |= {metric: series.shift(detector) for metric, (series, detector) in drifting.items()}
         gravest_first = sorted(shifts.values(), key=lambda shift: shift.metric not in options.paging_metrics)
+        stretches = [detector.since_change for _, detector in drifting.values()]
         pages = bool(joined & set(options.paging_metrics))
         incident = Incident(
             id=earlier.id if earlier else blake2b(f"{self._app} {raised_by}".encode(), digest_size=8).hexdigest(),
             app=self._app,
             status="open",
             severity="page" if gravest_first[0].metric in options.paging_metrics else "warn",
-            began_at=earlier.began_at if earlier else min(detector.began_at for _, detector in drifting.values()),
+            began_at=earlier.began_at if earlier else min(one.began_at for one in stretches),
             detected_at=earlier.detected_at if earlier else state.time,
             shifts=gravest_first,
             diagnosis=earlier.diagnosis if earlier else None,
         )
-        # Once a recovery is under way, the newest scores no longer show the fault.
-        lasts = len(drifting) == len(shifts) and all(detector.calm for _, detector in drifting.values())
-        if joined or (lasts and state.scores_in_incident >= state.diagnose_at):
-            incident = self._diagnosed(incident)
+        if joined:
+            incident = self._diagnosed(incident, state.time)
+        elif len(drifting) == len(shifts) and state.scores_in_incident >= state.diagnose_at:
+            # Once a recovery is under way, the newest scores no longer show the fault.
+            incident = self._diagnosed(incident, min(one.until for one in stretches))
         state.incident = self.incidents[incident.id] = incident
         cause = incident.diagnosis.cause if incident.diagnosis else "unknown"
         if not earlier or pages or cause not in (*state.causes_told, "unknown"):
             state.causes_told = sorted({*state.causes_told, cause})
             self.alerts.append(incident_alert(incident))
 
-    def _diagnosed(self, incident: Incident) -> Incident:
+    def _diagnosed(self, incident: Incident, until: float) -> Incident:
         state, start = self._state, incident.began_at + _AN_INSTANT
         before = self._history(0.0, start, _OBSERVATIONS_BEFORE)
-        after = self._history(start, state.time + _AN_INSTANT, _OBSERVATIONS_AFTER)
+        after = self._history(start, until + _AN_INSTANT, _OBSERVATIONS_AFTER)
         state.diagnose_at = state.scores_in_incident + min(5 + state.scores_in_incident // 3, _MOST_BETWEEN_DIAGNOSES)
-        diagnosis = diagnose(incident.shifts, before, after, self._metrics, self._options)
+        drifting = [shift for shift in incident.shifts if shift.metric in state.drifting]
+        diagnosis = diagnose(drifting, before, after, self._metrics, self._options)
         return incident.model_copy(update={"diagnosis": diagnosis})
 
     def _end(self, incident: Incident) -> None:

@@ -23,7 +23,7 @@ _ROWS_TO_JUDGE_ORDER = 20
 
 class Turn(NamedTuple):
     event: Event
-    index: int
+    index: int  # type: ignore[assignment]
     """The row that raised it, from 0."""
     baseline: float
     current: float
@@ -67,7 +67,8 @@ class Replay:
             if key is not None and repeats.is_hot(key):
                 self._hot += 1
             elif event := detector.observe(value, time, self._options):
-                yield Turn(event, index, detector.baseline.mean, detector.turned.mean, round(detector.turned.n))
+                run = detector.since_change
+                yield Turn(event, index, detector.baseline.mean, run.mean, run.n)
 
 
 class _Clock:

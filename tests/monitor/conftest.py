@@ -1,7 +1,5 @@
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from sqlalchemy import select
@@ -17,6 +15,7 @@ from groundwatch_consumers.store.incidents import list_incidents, readings_by_ap
 from groundwatch_consumers.store.options import StoreOptions
 from groundwatch_consumers.topics.formats import Tally, encode_evaluation, encode_tally
 from groundwatch_consumers.topics.protocol import Entry
+from harness.inbox import inbox as open_inbox
 
 UNUSED_WEBHOOK = {"url": "http://127.0.0.1:9/never-posted"}
 
@@ -87,30 +86,7 @@ def rig(store):
     return lambda store=store, **options: Rig(store, **options)
 
 
-class Inbox(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        status = self.server.statuses.pop(0) if self.server.statuses else self.server.usual_status
-        self.server.posts.append((status, self.headers, body))
-        self.send_response(status)
-        self.send_header("Location", "/moved")
-        self.end_headers()
-
-    def do_GET(self):
-        self.send_response(200)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def inbox():
-    """A webhook's far end. It answers with each of `statuses`, and then with `usual_status`."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Inbox) as server:
-        server.posts, server.statuses, server.usual_status = [], [], 200
-        server.url = f"http://127.0.0.1:{server.server_port}/hook-secret"
-        server.taken = lambda: [body for status, _, body in server.posts if status == 200]
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with open_inbox() as server:
         yield server
-        server.shutdown()

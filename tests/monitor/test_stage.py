@@ -1,6 +1,8 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import update
 
 from groundwatch.errors import InputError, ServerUnavailable, SettingsError
 from groundwatch.records import Sample
@@ -8,6 +10,7 @@ from groundwatch_consumers.store.database import open_store
 from groundwatch_consumers.store.incidents import readings_by_app, request_acceptance
 from groundwatch_consumers.store.monitoring import MonitorTransaction, StaleMonitor
 from groundwatch_consumers.store.options import StoreOptions
+from groundwatch_consumers.store.tables import detectors
 from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Message
 from harness.evaluations import make_evaluation
 from harness.processes import wait_for
@@ -146,3 +149,28 @@ def test_apps_with_awkward_names_are_watched_apart(rig):
 def test_a_misspelt_metric_is_refused_at_the_start(rig):
     with pytest.raises(SettingsError, match="Did you mean 'faithfulness'"):
         rig(drift={"floors": {"faithfullness": 0.8}})
+
+
+def test_offsets_of_another_log_skip_nothing(rig):
+    rig().feed(Traffic().take(5))
+    assert (rig().worker.start_offset, rig(log="made anew").worker.start_offset) == (5, None)
+
+
+def test_the_same_on_postgresql_where_two_monitors_really_race(rig, postgres, tmp_path):
+    evaluations = release(Traffic())
+    with open_store(StoreOptions(url=postgres.new_database()), tmp_path) as store, ThreadPoolExecutor() as pool:
+        monitors = [rig(store), rig(store)]
+        outcomes = [pool.submit(monitor.feed, evaluations) for monitor in monitors]
+        assert {type(outcome.exception()) for outcome in outcomes} == {type(None), StaleMonitor}
+        [incident] = monitors[0].incidents()
+        assert incident.diagnosis.cause == "generator"
+        assert [post["severity"] for post in monitors[0].outbox()].count("page") == 1
+
+
+def test_a_state_from_a_newer_release_is_left_alone(rig, store):
+    monitor, traffic = rig(), Traffic()
+    monitor.feed(traffic.take(1))
+    with store.write() as connection:
+        connection.execute(update(detectors).values(state='{"version": 99}'))
+    with pytest.raises(ServerUnavailable, match="newer groundwatch"):
+        monitor.feed(traffic.take(1))

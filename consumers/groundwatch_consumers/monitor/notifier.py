@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +11,7 @@ from hashlib import blake2b
 from http.client import HTTPException
 from typing import NamedTuple
 from urllib.error import HTTPError
+from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from pydantic import SecretStr
@@ -132,5 +133,9 @@ class _Notifier:
             "Idempotency-Key": blake2b(f"{webhook.id} {webhook.created_at}".encode(), digest_size=16).hexdigest(),
             **{name: value.get_secret_value() for name, value in destination.headers.items()},
         }
-        request = Request(destination.url.get_secret_value(), body, headers)
+        url = urlsplit(destination.url.get_secret_value())
+        credentials, _, host = url.netloc.rpartition("@")
+        if credentials:
+            headers.setdefault("Authorization", f"Basic {b64encode(unquote_to_bytes(credentials)).decode()}")
+        request = Request(url._replace(netloc=host).geturl(), body, headers)
         self._opener.open(request, timeout=_TIMEOUT_SECONDS).close()

@@ -1,5 +1,7 @@
 """Settings of the monitor."""
 
+from contextlib import suppress
+from re import fullmatch
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -9,10 +11,12 @@ from groundwatch.options import Options
 
 
 def _check_url(url: SecretStr) -> SecretStr:
-    parts = urlsplit(url.get_secret_value())
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("it must be an http:// or https:// URL")
-    return url
+    text = url.get_secret_value().strip()
+    with suppress(ValueError):  # Its message would quote the URL.
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and fullmatch("[!-~]+", text):
+            return SecretStr(text)
+    raise ValueError("it must be an http:// or https:// URL, with spaces and accents percent-encoded")
 
 
 SecretUrl = Annotated[SecretStr, AfterValidator(_check_url)]

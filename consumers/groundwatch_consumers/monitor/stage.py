@@ -17,6 +17,7 @@ from groundwatch_consumers.monitor.sight import trouble_in
 from groundwatch_consumers.store.columns import stored_name
 from groundwatch_consumers.store.database import Store
 from groundwatch_consumers.store.incidents import pending_acceptances
+from groundwatch_consumers.store.limits import check_storable
 from groundwatch_consumers.store.monitoring import MonitorTransaction, apps_of, monitor_position, monitor_transaction
 from groundwatch_consumers.topics.formats import UNKNOWN_APP, Tally, decode_outcome
 from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topics
@@ -64,7 +65,9 @@ class MonitorWorker:
 
     def submit(self, entry: Entry) -> None:
         self._next_offset = entry.offset + 1
-        self._batch.append(decode_outcome(entry.message.value))
+        outcome = decode_outcome(entry.message.value)
+        check_storable(outcome)
+        self._batch.append(outcome)
 
     def advance(self, caught_up_at: float | None) -> Checkpoint | None:
         now = time.monotonic()

@@ -1,0 +1,117 @@
+import json
+import time
+
+import pytest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from pydantic import ValidationError
+
+from groundwatch_consumers.monitor.notifier import notifying
+from groundwatch_consumers.monitor.options import MonitorOptions
+from groundwatch_consumers.store.database import open_store
+from groundwatch_consumers.store.options import StoreOptions
+from harness.evaluations import make_evaluation, make_score
+from harness.inbox import inbox as open_inbox
+from harness.processes import wait_for
+
+FLOOR = {"floors": {"faithfulness": 0.5}}
+
+
+def fall_and_rise(app="bank", metric="faithfulness"):
+    """Two alerts: under the floor, and over it again."""
+    values = [0.0] * 40 + [1.0] * 120
+    return [make_evaluation({metric: make_score(value)}, app=app, query=str(n)) for n, value in enumerate(values)]
+
+
+def statuses(inbox):
+    return [json.loads(body)["status"] for body in inbox.taken()]
+
+
+def test_retries_survive_a_restart_and_keep_their_order_and_their_secret(rig, inbox, tmp_path, caplog):
+    monitor = rig(drift=FLOOR, webhooks={"team": {"url": inbox.url, "headers": {"Authorization": "Bearer key-secret"}}})
+    monitor.feed(fall_and_rise())
+    inbox.usual_status = 503
+    with notifying(monitor.store, monitor.options):
+        wait_for(lambda: inbox.posts, "a first try")
+    inbox.usual_status = 200
+    with open_store(StoreOptions(), tmp_path) as reopened, notifying(reopened, monitor.options):
+        wait_for(lambda: not monitor.outbox(), "the deliveries")
+
+    assert statuses(inbox) == ["firing", "resolved"]
+    first, retried, second = inbox.posts[0][1], inbox.posts[-2][1], inbox.posts[-1][1]
+    assert first["Idempotency-Key"] == retried["Idempotency-Key"] != second["Idempotency-Key"]
+    assert second["Authorization"] == "Bearer key-secret"
+    assert "status 503" in caplog.text
+    assert "secret" not in caplog.text
+
+
+@pytest.mark.parametrize(("status", "taken"), [(302, ["firing", "resolved"]), (400, ["resolved"])])
+def test_a_redirect_is_no_delivery_and_a_refused_body_holds_up_nothing(rig, inbox, status, taken):
+    monitor = rig(drift=FLOOR, webhooks={"team": {"url": inbox.url}})
+    monitor.feed(fall_and_rise())
+    inbox.statuses = [status]
+    with notifying(monitor.store, monitor.options):
+        wait_for(lambda: not monitor.outbox(), "the deliveries")
+    assert statuses(inbox) == taken
+
+
+def test_two_notifiers_post_once_and_a_broken_webhook_delays_no_other(rig, inbox):
+    with open_inbox() as broken:
+        broken.usual_status = 500
+        monitor = rig(drift=FLOOR, webhooks={"broken": {"url": broken.url}, "team": {"url": inbox.url}})
+        monitor.feed(fall_and_rise())
+        with notifying(monitor.store, monitor.options), notifying(monitor.store, monitor.options):
+            wait_for(lambda: not monitor.outbox(), "the deliveries")
+    assert statuses(inbox) == ["firing", "resolved"]
+    assert len(monitor.outbox("broken")) == 2
+
+
+def test_slack_gets_names_as_text_and_only_pages_if_asked(rig, inbox):
+    webhooks = {"team": {"url": inbox.url, "format": "slack", "only_pages": True}}
+    monitor = rig(drift={"floors": {"faithfulness": 0.5, "grounded": 0.5}}, webhooks=webhooks)
+    monitor.feed(fall_and_rise("<!channel>\n& co") + fall_and_rise("quiet", "grounded"))
+    firing, resolved = (post["text"] for post in monitor.outbox())
+    assert firing.splitlines() == [
+        "*[page] &lt;!channel&gt; &amp; co: faithfulness is below its floor*",
+        "Its recent mean is 0.00; the floor is 0.5.",
+        "<https://gw.test/|Open in groundwatch>",
+    ]
+    assert resolved.startswith("*[resolved]")
+
+
+@pytest.mark.parametrize("url", ["hooks.test/x", "file:///tmp/x", "https://", "http://hooks.test:port/", "http://a b/"])
+def test_a_url_that_cannot_be_posted_to_is_refused_at_the_start(url):
+    with pytest.raises(ValidationError, match="https:// URL"):
+        MonitorOptions(webhooks={"team": {"url": url}})
+
+
+def test_a_password_in_the_url_becomes_basic_authentication(rig, inbox):
+    monitor = rig(drift=FLOOR, webhooks={"team": {"url": inbox.url.replace("//", "//ann:p%40ss@")}})
+    monitor.feed(fall_and_rise())
+    with notifying(monitor.store, monitor.options):
+        wait_for(inbox.taken, "a delivery")
+    assert inbox.posts[0][1]["Authorization"] == "Basic YW5uOnBAc3M="
+
+
+def test_each_score_is_exported_once_as_an_event_on_its_trace_with_no_text(rig, inbox):
+    monitor = rig(export_url=inbox.url)
+    scores = {"faithfulness": make_score(0.5), "abstained": make_score(0.0), "grounded": make_score("failed")}
+    evaluation = make_evaluation(scores, trace_id="ab" * 16, span_id="cd" * 8)
+    monitor.feed([evaluation, evaluation, make_evaluation(trace_id="not an id")])
+    with notifying(monitor.store, monitor.options):
+        [body] = wait_for(inbox.taken, "the export")
+
+    assert inbox.posts[0][1]["Content-Type"] == "application/x-protobuf"
+    [logs] = ExportLogsServiceRequest.FromString(body).resource_logs
+    events = logs.scope_logs[0].log_records
+    assert {(one.event_name, one.trace_id.hex(), one.span_id.hex()) for one in events} == {
+        ("gen_ai.evaluation.result", "ab" * 16, "cd" * 8)
+    }
+    assert events[0].time_unix_nano / 1e9 == pytest.approx(time.time(), abs=600)
+    assert [{pair.key: pair.value.ListFields()[0][1] for pair in one.attributes} for one in events] == [
+        {"gen_ai.evaluation.name": "abstained", "gen_ai.evaluation.score.value": 0.0},
+        {
+            "gen_ai.evaluation.name": "faithfulness",
+            "gen_ai.evaluation.score.value": 0.5,
+            "gen_ai.evaluation.score.label": "fail",
+        },
+    ]

@@ -1,0 +1,82 @@
+import time
+
+import pytest
+
+from groundwatch_consumers.monitor.sight import Sight
+from groundwatch_consumers.topics.formats import Tally
+from harness.evaluations import make_evaluation, make_score
+from harness.processes import wait_for
+
+HOUR = 3600
+
+
+def busy(start=0, sight=None):
+    sight = sight or Sight()
+    for n in range(600):
+        sight.scored(start + 6 * n)
+    return sight
+
+
+def check(sight, now, listening_since=0):
+    alert = sight.check("bank", now, listening_since, patience=600)
+    return alert and (alert.status, alert.text)
+
+
+def tally(minute, **counts):
+    return Tally(source="test", app="bank", minute=minute, counts=counts)
+
+
+def test_silence_is_told_once_and_so_is_its_end():
+    sight = busy()
+    assert check(sight, HOUR + 500) is None
+    assert "No interactions arrive" in check(sight, HOUR + 700)[1]
+    assert check(sight, 2 * HOUR) is None
+    sight.scored(2 * HOUR)
+    assert check(sight, 2 * HOUR + 1)[0] == "resolved"
+
+
+def test_a_silence_that_is_usual_or_was_our_own_downtime_is_not_told():
+    nightly = busy(24 * HOUR, busy())
+    assert check(nightly, 47 * HOUR) is None
+    assert check(nightly, 70 * HOUR)[0] == "firing"
+    assert check(busy(), 9 * HOUR, listening_since=9 * HOUR - 60) is None
+
+
+def test_an_app_that_was_tried_once_is_not_missed():
+    sight = Sight()
+    sight.scored(0)
+    assert check(sight, 99 * HOUR) is None
+
+
+@pytest.mark.parametrize(
+    ("counts", "words"),
+    [({"judge_budget_spent": 1}, "budget is spent"), ({"content_missing": 9, "sampled": 1}, "without their text")],
+)
+def test_trouble_is_told_with_its_cause_even_for_an_app_never_scored(counts, words):
+    sight = Sight()
+    sight.tallied(tally(100, **counts))
+    assert check(sight, 6000 + 500) is None
+    assert words in check(sight, 6000 + 700)[1]
+
+
+def test_trouble_beside_scores_and_a_repeated_tally_are_no_blindness():
+    sight = busy()
+    sight.tallied(tally(59, judge_unreachable=50))
+    for _ in range(10):
+        sight.tallied(tally(60, incomplete=2))
+    assert (sight.misses, check(sight, HOUR + 590)) == (2, None)
+
+
+def test_the_monitor_posts_that_faithfulness_fails_although_other_metrics_are_scored(rig):
+    monitor = rig(blind_seconds=30)
+    scores = {"faithfulness": make_score("failed"), "context_relevance": make_score(0.7)}
+    monitor.feed(make_evaluation(scores, time=time.time() - 60) for _ in range(6))
+    monitor.worker.advance(None)
+    assert monitor.outbox() == [], "a monitor that is behind cannot tell"
+    [post] = wait_for(lambda: monitor.idle() or monitor.outbox(), "the alert")
+    assert (post["kind"], post["status"], post["text"]) == ("blind", "firing", "The judge gives no usable verdicts.")
+
+    monitor.restart()
+    monitor.feed([make_evaluation()])
+    monitor.idle()
+    assert [post["status"] for post in monitor.outbox()] == ["firing", "resolved"]
