@@ -8,6 +8,8 @@ from typing import Any
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from harness.processes import Process, free_port
 
 GROUNDWATCH = Path(sys.executable).with_name("groundwatch")
@@ -59,6 +61,13 @@ class Groundwatch(HttpProcess):
 
     def is_ready(self) -> bool:
         return bool(self.get("/readyz"))
+
+    def gauge(self, name: str, **labels: str) -> float | None:
+        """The sum over the series that have these labels; None if there is none."""
+        families = text_string_to_metric_families(self.get("/metrics").decode())
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        values = [sample.value for sample in samples if labels.items() <= sample.labels.items()]
+        return sum(values) if values else None
 
     def evaluations(self, **filters: object) -> list[dict[str, Any]]:
         items: list[dict[str, Any]] = []

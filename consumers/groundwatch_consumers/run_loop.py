@@ -23,6 +23,7 @@ RETRY_SECONDS = 1.0
 DEAD_LETTER_SECONDS = 5.0
 DRAIN_SECONDS = 20.0
 """Inside the 30 seconds that Kubernetes allows by default. What is unfinished by then is read again later."""
+_BUSY_ENTRIES = 100
 
 
 @dataclass
@@ -63,6 +64,7 @@ class RunLoop:
             self._reassign(Reassignment(revoked=frozenset(self._lanes), assigned=frozenset()))
 
     def _step(self, draining: bool) -> None:
+        next_step_at, read = time.monotonic() + POLL_SECONDS, 0
         with self._survive("poll", pause=RETRY_SECONDS):
             # A busy partition is paused, never left unpolled: a member that stops polling loses its partitions.
             self._reader.pause(
@@ -72,6 +74,7 @@ class RunLoop:
             if isinstance(polled, Reassignment):
                 self._reassign(polled)
             else:
+                read = len(polled)
                 for entry in polled:
                     self._submit(entry)
             self._health.beat(self._stage.name)
@@ -80,6 +83,9 @@ class RunLoop:
             self._commit()
             self._measure_lag()
             self._commit_at = time.monotonic() + COMMIT_SECONDS
+        if read < _BUSY_ENTRIES:
+            # Waking for every record costs more than the work on it, so let a batch gather.
+            time.sleep(max(0.0, next_step_at - time.monotonic()))
 
     def _reassign(self, change: Reassignment) -> None:
         for partition in change.revoked | change.assigned:

@@ -1,6 +1,7 @@
 """Serves HTTP until a signal or a failure, then drains."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -10,6 +11,7 @@ from contextlib import closing
 from functools import partial
 
 import uvicorn
+import uvloop
 
 from groundwatch.errors import ServerUnavailable
 from groundwatch_service.access.guard import uvicorn_tls
@@ -27,7 +29,10 @@ def serve(settings: Settings, companion: Companion | None = None) -> None:
     with _bind(settings) as listener:
         settings = settings.model_copy(update={"port": listener.getsockname()[1]})
         with closing(Service(settings)) as service:
-            asyncio.run(_serve_http(service, settings, listener, companion))
+            # Open traces are many long-lived objects, which the collector would otherwise walk again and again.
+            gc.freeze()
+            gc.set_threshold(20_000)
+            uvloop.run(_serve_http(service, settings, listener, companion))
     if service.threads.failure:
         raise service.threads.failure
 

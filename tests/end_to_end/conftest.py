@@ -4,7 +4,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from groundwatch.records import Chunk, Interaction
 from groundwatch.traces.encoding import interaction_as_spans
@@ -47,13 +46,6 @@ class Deployment:
 
     def stored(self, count):
         return wait_for(lambda: len(items := self.api.evaluations()) >= count and items, f"{count} evaluations", 180)
-
-    def gauge(self, name, **labels):
-        """The sum over the series that have these labels; None if there is none."""
-        families = text_string_to_metric_families(self.api.get("/metrics").decode())
-        samples = [sample for family in families for sample in family.samples if sample.name == name]
-        values = [sample.value for sample in samples if labels.items() <= sample.labels.items()]
-        return sum(values) if values else None
 
 
 @pytest.fixture

@@ -34,11 +34,11 @@ def test_after_kill_9_every_sampled_interaction_is_stored_once_and_the_gauges_re
     recount = fmean(item["scores"]["faithfulness"]["value"] for item in stored)
     wait_for(
         lambda: (
-            deployment.gauge("groundwatch_score_mean", metric="faithfulness", window="1h") == pytest.approx(recount)
+            deployment.api.gauge("groundwatch_score_mean", metric="faithfulness", window="1h") == pytest.approx(recount)
         ),
         "the gauge to equal a recount",
     )
-    assert deployment.gauge("groundwatch_interactions_total", outcome="scored") == len(sampled)
+    assert deployment.api.gauge("groundwatch_interactions_total", outcome="scored") == len(sampled)
 
     assert [process.stop() for process in deployment.processes] == [0] * len(deployment.processes)
     for process in deployment.processes:
@@ -62,7 +62,7 @@ def test_work_waits_out_a_provider_that_is_down_from_the_start(deploy, provider)
     provider.stop()
     deployment = deploy("embedded", *JUDGED, env=provider.env)
     deployment.send(range(5))
-    wait_for(lambda: deployment.gauge("groundwatch_judge_outages_total"), "the outage to be counted")
+    wait_for(lambda: deployment.api.gauge("groundwatch_judge_outages_total"), "the outage to be counted")
     assert not deployment.api.evaluations()
     provider.start()
     assert {item["scores"]["faithfulness"]["status"] for item in deployment.stored(5)} == {"scored"}
@@ -77,7 +77,7 @@ def test_unreadable_records_on_every_topic_block_nothing_and_can_be_listed_and_r
     deployment.stored(3)
 
     def dead_lettered(count):
-        return lambda: deployment.gauge("groundwatch_dead_letters_total") == count
+        return lambda: deployment.api.gauge("groundwatch_dead_letters_total") == count
 
     wait_for(dead_lettered(3), "three dead letters")
     listing = cli("dead-letters", "--json").stdout

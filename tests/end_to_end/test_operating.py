@@ -100,5 +100,5 @@ def test_a_backfill_scores_what_was_shed_and_adds_a_metric_once(deploy, provider
     wait_for(all_have("faithfulness", "context_precision"), "the new metric")
     assert backfill("--metrics", "faithfulness,context_precision")["already_scored"] == 12
     assert len(deployment.api.evaluations()) == 12
-    assert not deployment.gauge("groundwatch_drift_learned_ratio")
+    assert not deployment.api.gauge("groundwatch_drift_learned_ratio")
     assert cli("backfill", "--since", "last week").returncode == 2

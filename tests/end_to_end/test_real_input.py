@@ -45,7 +45,7 @@ def test_recorded_traces_come_out_judged_claim_by_claim(deploy, layout):
     for score in scored:
         claims = score["evidence"]["claims"]
         assert score["value"] == sum(claim["supported"] for claim in claims) / len(claims)
-    assert deployment.gauge("groundwatch_score_mean", metric="faithfulness", window="5m") is not None
+    assert deployment.api.gauge("groundwatch_score_mean", metric="faithfulness", window="5m") is not None
 
 
 def test_every_recording_survives_shuffling_and_repeats_and_every_trace_is_accounted_for(deploy):
@@ -61,7 +61,7 @@ def test_every_recording_survives_shuffling_and_repeats_and_every_trace_is_accou
 
     def skipped():
         reasons = ("not_rag", "content_missing", "incomplete")
-        return sum(deployment.gauge("groundwatch_traces_total", outcome=reason) or 0 for reason in reasons)
+        return sum(deployment.api.gauge("groundwatch_traces_total", outcome=reason) or 0 for reason in reasons)
 
     deployment.stored(interactions)
     wait_for(lambda: skipped() == unscorable, "every other trace to be counted")

@@ -91,7 +91,8 @@ class Partition:
 
     def idle(self, seconds):
         """Caught up for this long since the last entry."""
-        self.checkpoint = self.worker.advance(time.monotonic() + seconds if seconds else None) or self.checkpoint
+        for passed in (*range(4, seconds, 4), seconds):
+            self.checkpoint = self.worker.advance(time.monotonic() + passed if passed else None) or self.checkpoint
 
     def restart(self):
         self.worker.abandon()
@@ -152,6 +153,15 @@ def test_time_stands_still_until_the_partition_is_caught_up():
     time.sleep(0.05)
     partition.idle(0)
     assert not partition.tasks
+
+
+def test_after_an_outage_of_the_broker_retried_spans_still_join_their_trace():
+    partition = Partition()
+    partition.append(0, whole(1))
+    partition.worker.advance(time.monotonic() + 60)
+    partition.append(62, record(1, retrieval(3, "A second chunk.")))
+    partition.idle(20)
+    assert [len(task.interaction.chunks) for task in partition.tasks] == [2]
 
 
 def test_an_answer_four_minutes_after_its_retrieval_is_scored_whole_and_once():

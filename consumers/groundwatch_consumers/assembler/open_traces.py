@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from groundwatch.traces.extraction import Extraction, Extractor
-from groundwatch.traces.second_records import CoveredCalls
-
 from groundwatch.traces.otlp import LogEvent, Span
+from groundwatch.traces.second_records import CoveredCalls
 from groundwatch_consumers.assembler.options import AssemblerOptions
 
 

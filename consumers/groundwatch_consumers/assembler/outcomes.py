@@ -3,11 +3,10 @@
 from collections import OrderedDict
 from typing import NamedTuple
 
-from groundwatch.traces.extraction import Extraction
-
 from groundwatch.records import Interaction, Skip, SkipReason
 from groundwatch.redaction import Redactor
 from groundwatch.sampling import Sampler
+from groundwatch.traces.extraction import Extraction
 from groundwatch_consumers.assembler.open_traces import Trace
 from groundwatch_consumers.assembler.options import AssemblerOptions
 from groundwatch_consumers.tallies import Tallies

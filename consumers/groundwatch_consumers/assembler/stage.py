@@ -1,15 +1,15 @@
 """The assembler: reads the spans topic, and feeds each partition's traces to its outcomes as they close."""
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from groundwatch.traces.extraction import Extractor
-
 from groundwatch.errors import InputError
 from groundwatch.redaction import Redactor
 from groundwatch.sampling import Sampler, SamplingOptions
+from groundwatch.traces.extraction import Extractor
 from groundwatch.traces.options import ExtractionOptions
 from groundwatch.traces.otlp import LogEvent, Span, decode_logs, decode_spans
 from groundwatch_consumers.assembler.clock import PartitionClock
@@ -66,7 +66,7 @@ class _Worker:
         self._next_offset = self.start_offset
         self._checkpoint_at = 0.0
         self._warned_of_keys = self._draining = False
-        self._clock = PartitionClock()
+        self._clock = PartitionClock(grace=stage.options.quiet_seconds)
         self._open = OpenTraces(stage.options, stage.extractor, stage.room)
         source = f"assembler/{stage.topics.identity('spans')}/{partition}"
         self._tallies = Tallies(source, keep_seconds=stage.options.max_age_seconds + 60)
@@ -150,7 +150,8 @@ class _Worker:
             )
 
     def _close_quiet_traces(self) -> None:
-        for trace, extraction, closes in self._open.examine(self._clock.now):
+        quiet_until = -math.inf if self._clock.after_gap else self._clock.now
+        for trace, extraction, closes in self._open.examine(quiet_until):
             self._outcomes.take(trace, extraction, closes)
 
     def _publish_checkpoint(self) -> None:

@@ -158,6 +158,7 @@ class KafkaReader:
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1000, session_ms // 4),
             max_poll_interval_ms=round(self._options.max_poll_interval_seconds * 1000),
+            fetch_min_bytes=256 << 10,
             fetch_max_wait_ms=200,
             fetch_max_bytes=8 << 20,
             metadata_max_age_ms=60_000,

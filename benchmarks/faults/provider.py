@@ -1,0 +1,37 @@
+"""A judge that can go down or refuse everything, and that knows which calls it has been paid for."""
+
+import re
+import time
+from collections import Counter
+from typing import Literal
+
+from harness.scripted_provider import Reply, Request, ScriptedProvider, fails, says
+
+_LATENCY_SECONDS = 0.2
+
+
+class BillingProvider(ScriptedProvider):
+    def __init__(self) -> None:
+        super().__init__()
+        self.trouble: Literal["outage", "storm"] | None = None
+        self.billed: list[str] = []
+        self.script = self._reply
+
+    @property
+    def share_paid_twice(self) -> float:
+        return 1 - len(Counter(self.billed)) / len(self.billed) if self.billed else 0.0
+
+    def _reply(self, request: Request) -> Reply | None:
+        self.requests.clear()
+        if self.trouble == "outage":
+            return fails(503, "Down for maintenance.")
+        if self.trouble == "storm":
+            return fails(429, "Slow down.", {"retry-after": "1"}, code="rate_limit_exceeded")
+        if not request.is_chat or request.is_probe:
+            return None
+        self.billed.append(re.findall(r"Item (\d+) costs", request.data)[0])
+        time.sleep(_LATENCY_SECONDS)
+        claims = [{"claim": "The price.", "chunk": "chunk_1", "quote": "", "reason": "Stated.", "supported": True}]
+        if "pony" in request.data:
+            claims.append({"claim": "A pony.", "chunk": 0, "quote": "", "reason": "Absent.", "supported": False})
+        return says({"claims": claims}, model=request.body["model"])
