@@ -193,10 +193,11 @@ def test_spans_around_the_size_limit_fit_or_are_reported(receiver):
 
 def test_a_bad_span_costs_only_itself(receiver):
     good = span()
-    bad = [span(b""), span(bytes(16)), span(b"short"), span(span_id=b"")]
-    records = [*(one.SerializeToString() for one in bad), b"\xff\xff", good.SerializeToString()]
+    bad = [span(b""), span(bytes(16)), span(b"short"), span(span_id=b""), span(span_id=bytes(8))]
+    two_ids = span().SerializeToString() + span().SerializeToString()
+    records = [*(one.SerializeToString() for one in bad), two_ids, b"\xff\xff", good.SerializeToString()]
     result = partial_success(receiver.post(with_raw_spans(*records)))
-    assert (result.rejected_spans, result.error_message) == (5, "Rejected: 5 without a valid trace id and span id.")
+    assert (result.rejected_spans, result.error_message) == (7, "Rejected: 7 without a valid trace id and span id.")
     assert receiver.new_spans() == [good]
 
 

@@ -78,8 +78,9 @@ class Intake:
         finally:
             self._held -= mine
 
-    async def read(self, reader: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._readers, reader)
+    async def read(self, reader: Callable[[], T], *, quick: bool = False) -> T:
+        """Handing over to a thread would cost more than a `quick` reading itself."""
+        return reader() if quick else await asyncio.get_running_loop().run_in_executor(self._readers, reader)
 
     async def deliver(self, signal: Signal, batch: Batch, hold: Hold) -> None:
         """Returns once the batch is durable."""

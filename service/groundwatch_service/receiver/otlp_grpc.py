@@ -72,7 +72,8 @@ class OtlpServer:
         try:
             with self._intake.admitted() as hold:
                 hold(len(export))
-                batch = await self._intake.read(lambda: self._splitter.split(signal, export))
+                quick = self._splitter.is_quick(export)
+                batch = await self._intake.read(lambda: self._splitter.split(signal, export), quick=quick)
                 await self._intake.deliver(signal, batch, hold)
         except (InputError, ServerUnavailable) as error:
             self._intake.count_refusal(error)

@@ -39,7 +39,8 @@ class OtlpRoutes:
                 raise Unsupported(f"Content-Type must be {PROTOBUF} or {JSON}.")
             with self._intake.admitted() as hold:
                 body = await read_body(request, self._limits[kind], hold)
-                batch = await self._intake.read(lambda: self._split(signal, body, kind, encoding))
+                quick = kind != JSON and not encoding and self._splitter.is_quick(body)
+                batch = await self._intake.read(lambda: self._split(signal, body, kind, encoding), quick=quick)
                 await self._intake.deliver(signal, batch, hold)
         except (InputError, ServerUnavailable) as error:
             return otlp_refusal(kind, str(error), *refuse(error, self._intake))

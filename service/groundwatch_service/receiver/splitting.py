@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from google.protobuf.message import Message as Parsed
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from groundwatch.redaction import Redactor
@@ -16,6 +17,7 @@ from groundwatch_service.receiver.signals import LOGS, Signal
 from groundwatch_service.receiver.wire import Bytes, tag_of
 from groundwatch_service.settings.model import Settings
 
+_QUICK_BYTES = 256_000
 _NO_ID = bytes(16)
 _BAD_ID = "without a valid trace id and span id"
 _UNREADABLE = "unreadable"
@@ -47,6 +49,9 @@ class Splitter:
         self._rate = settings.sampling.highest_rate
         self._redactor = Redactor(settings.redaction) if settings.redaction.in_receiver else None
         self._forwards = settings.receiver.forward.url is not None
+
+    def is_quick(self, export: bytes) -> bool:
+        return len(export) <= _QUICK_BYTES and not self._redactor
 
     def split(self, signal: Signal, export: bytes) -> Batch:
         batch = Batch()
@@ -88,7 +93,7 @@ class Splitter:
                 elif (key := keys[trace_id]) is None:
                     batch.unsampled += 1
                     others.append((origin, record))
-                elif (fit := self._accept(signal, origin, record, batch)) is not None:
+                elif (fit := self._accept(signal, origin, record, trace_id, batch)) is not None:
                     traces.setdefault(key, []).append((origin, fit))
         batch.unsampled_traces = list(keys.values()).count(None)
         return traces, others
@@ -100,22 +105,24 @@ class Splitter:
         if self._redactor:
             redact(parsed, self._redactor)
 
-    def _accept(self, signal: Signal, origin: Origin, record: Bytes, batch: Batch) -> Bytes | None:
-        fit, fault = self._fit(signal, record, MAX_MESSAGE_BYTES - origin.size - FRAMING_BYTES)
+    def _accept(self, signal: Signal, origin: Origin, record: Bytes, trace_id: bytes, batch: Batch) -> Bytes | None:
+        fit, fault = self._fit(signal, record, MAX_MESSAGE_BYTES - origin.size - FRAMING_BYTES, trace_id)
         if fault:
             batch.rejected[fault] += 1
         else:
             batch.accepted += 1
         return fit
 
-    def _fit(self, signal: Signal, record: Bytes, room: int) -> tuple[Bytes | None, str | None]:
+    def _fit(
+        self, signal: Signal, record: Bytes, room: int, trace_id: bytes | None = None
+    ) -> tuple[Bytes | None, str | None]:
         """The record or what remains of it, and its fault."""
         fault = _TOO_LARGE if len(record) > room else None
         parsed = None if fault else parse(signal.record, record)
         if parsed is None:
             fault = fault or _UNREADABLE
             parsed = remains(signal.record, record, room)
-        if parsed is None or (isinstance(parsed, Span) and len(parsed.span_id) != 8):
+        if parsed is None or (trace_id and not _has_ids(parsed, trace_id)):
             return None, fault or _BAD_ID
         self._redact(parsed)
         record = parsed.SerializeToString()
@@ -129,6 +136,12 @@ class Splitter:
         rest = pack((origin, record) for origin, record in fitted if record is not None)
         # Exports laid end to end are one export.
         return b"".join([*(message.value for message in batch.messages), rest])
+
+
+def _has_ids(record: Span | LogRecord, trace_id: bytes) -> bool:
+    """Of two trace ids in one record, the key came from the first, and a parser keeps the last."""
+    has_span_id = len(record.span_id) == 8 and any(record.span_id)
+    return record.trace_id == trace_id and (has_span_id or isinstance(record, LogRecord))
 
 
 def _parts(records: list[Placed]) -> Iterator[list[Placed]]:
