@@ -70,7 +70,7 @@ def find_evaluations(connection: Connection, ids: list[str]) -> list[StoredEvalu
 
 def _newest(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
     conditions = _on_evaluations(wanted)
-    if wanted.scored_metric or wanted.status == "scored":
+    if wanted.status != "shed" and (wanted.scored_metric or wanted.status):  # What was shed has no scores to filter by.
         matches = select(scores.c.evaluation).where(*_on_scores(wanted), *_of_app(wanted))
         if wanted.scored_metric and _are_few(connection, matches):
             conditions.append(evaluations.c.number.in_(matches.limit(_FEW)))
@@ -175,7 +175,7 @@ def _on_scores(wanted: Search) -> Conditions:
     conditions: Conditions = [scores.c.shown]
     if wanted.scored_metric:
         conditions.append(scores.c.metric == wanted.scored_metric)
-    if wanted.status not in (None, "shed"):
+    if wanted.status:
         conditions.append(scores.c.status == wanted.status)
     if wanted.min_score is not None:
         conditions.append(scores.c.value >= wanted.min_score)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from math import ceil
+from math import ceil, log
 from typing import Annotated, Any
 
 from fastapi import Query
@@ -11,24 +11,28 @@ from sqlalchemy import Connection, Row
 from groundwatch.monitoring.records import Incident, Reading
 from groundwatch_consumers.store import overview
 from groundwatch_consumers.store.incidents import list_incidents, readings_by_app
-from groundwatch_consumers.store.periods import DAY, HOUR, MINUTE
+from groundwatch_consumers.store.periods import DAY, HOUR, MINUTE, MINUTES_KEPT_FOR
 from groundwatch_consumers.store.totals import Totals
 from groundwatch_service.api.app_models import App, AppState, Funnel, Gauge, MetricState
-from groundwatch_service.api.backend import Backend, Given, Model, found, new_router
-from groundwatch_service.api.parameters import Limit, Moment, Page, Paging
+from groundwatch_service.api.backend import Backend, Given, found, new_router
+from groundwatch_service.api.parameters import Limit, Moment, Page, Paging, QueryModel
 
 router = new_router("apps")
 
-_STEPS = (2, 5, 10, 30, *(MINUTE * n for n in (1, 2, 5, 15, 30)), *(HOUR * n for n in (1, 2, 4, 8)), DAY, 7 * DAY)
-_MOST_POINTS = 100
-_FEWEST_POINTS = 12
-_SCORES_A_POINT = 10
+_STEPS = (
+    *(2, 5, 10, 15, 30),
+    *(MINUTE * n for n in (1, 2, 5, 10, 15, 30)),
+    *(HOUR * n for n in (1, 2, 4, 12)),
+    *(DAY * n for n in (1, 2, 7)),
+)
+_MOST_POINTS = 60
+_FEWEST_POINTS = 16
+_SCORES_A_POINT = 20
 _MOST_SINGLE_SCORES = 5000
-_MINUTES_KEPT_FOR = 7 * DAY
 _SILENT_AFTER = HOUR
 
 
-class Period(Model):
+class Period(QueryModel):
     """The last 24 hours unless given."""
 
     since: Moment = None
@@ -71,7 +75,7 @@ def _app(
 ) -> App:
     since, until = period.bounds()
     since = min(until, max(since, row.first_seen))
-    finest = MINUTE if since > time.time() - _MINUTES_KEPT_FOR else HOUR
+    finest = MINUTE if since > time.time() - MINUTES_KEPT_FOR + DAY else HOUR
     whole = (row.app, int(since // finest) * finest, (int(until // finest) + 1) * finest)
 
     readings = {reading.metric: reading for reading in all_readings.get(row.app, ())}
@@ -127,8 +131,8 @@ def _step(seconds: float, scored: list[float], finest: int) -> int:
     """As fine as the scores allow: a line of means of two or three scores shows only noise."""
     points = min(_MOST_POINTS, max(_FEWEST_POINTS, max(scored, default=0) / _SCORES_A_POINT))
     single_scores = finest == MINUTE and sum(scored) <= _MOST_SINGLE_SCORES
-    fitting = (step for step in _STEPS if step * points >= seconds and (step >= finest or single_scores))
-    return next(fitting, _STEPS[-1])
+    readable = (step for step in _STEPS if step >= finest or single_scores)
+    return min(readable, key=lambda step: abs(log(step * points / max(seconds, 1))))
 
 
 def _state(newest_score_at: float, leading: Reading | None, incidents: list[Incident]) -> AppState:

@@ -9,8 +9,7 @@ from typing import Any, Literal, TypeVar
 from fastapi.responses import StreamingResponse
 
 from groundwatch.offline.tables.writing import csv_lines
-from groundwatch_service.api.backend import Model
-from groundwatch_service.api.parameters import Page
+from groundwatch_service.api.parameters import Page, QueryModel
 
 T = TypeVar("T")
 
@@ -24,7 +23,7 @@ DOWNLOAD: dict[str, Any] = {
 }
 
 
-class AppExport(Model):
+class AppExport(QueryModel):
     app: str | None = None
     format: Format = "jsonl"
 

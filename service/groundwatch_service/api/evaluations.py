@@ -13,9 +13,9 @@ from groundwatch.records import Interaction, Sample, Score
 from groundwatch_consumers.store.feedback import Rating, ratings_of
 from groundwatch_consumers.store.reading import StoredEvaluation, load_evaluations
 from groundwatch_consumers.store.searching import Place, Search, find_evaluations, search
-from groundwatch_service.api.backend import Backend, Given, Model, found, new_router
+from groundwatch_service.api.backend import Backend, Given, found, new_router
 from groundwatch_service.api.downloads import DOWNLOAD, Format, csv_download, every_item, iso, json_lines_download
-from groundwatch_service.api.parameters import Moment, Number, Page, Paging, Seconds, TraceId
+from groundwatch_service.api.parameters import Moment, Number, Page, Paging, QueryModel, Seconds, TraceId
 
 router = new_router("evaluations")
 
@@ -44,7 +44,7 @@ class EvaluationItem(Interaction):
     trace_url: str | None
 
 
-class Filters(Model, Search):
+class Filters(QueryModel, Search):
     since: Moment = None
     until: Moment = None
     text: str | None = Field(None, max_length=200)

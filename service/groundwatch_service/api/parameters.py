@@ -10,7 +10,7 @@ from functools import cache
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import HTTPException
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WithJsonSchema, model_validator
 
 from groundwatch_service.api.backend import Model
 
@@ -24,8 +24,6 @@ _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 def _seconds(text: object) -> object:
     if not isinstance(text, str):
         return text
-    if not text:
-        return None
     if ago := re.fullmatch(r"(?:now-)?([0-9]{1,6})([smhdw])", text):
         return max(0.0, time.time() - int(ago[1]) * _UNIT_SECONDS[ago[2]])
     if re.fullmatch(r"[0-9]{1,14}(\.[0-9]+)?", text):
@@ -55,7 +53,15 @@ Limit = Annotated[int, Field(ge=1, le=500)]
 Number = Annotated[int, Field(ge=0, lt=1 << 63)]
 
 
-class Paging(Model):
+class QueryModel(Model):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, object]) -> dict[str, object]:
+        """A form or a dashboard sends its empty fields too."""
+        return {name: value for name, value in given.items() if value != ""}
+
+
+class Paging(QueryModel):
     limit: Limit = 50
     cursor: str | None = Field(None, max_length=2000)
     """The `next` of the page before."""

@@ -50,6 +50,7 @@ class Templates:
             "root": self._root,
             "url": self._url,
             "amended": self._amended,
+            "worst_first": self._worst_first,
             "by_stage": self._by_stage,
             "threshold_of": backend.threshold_of,
             "question": self._question,
@@ -88,6 +89,11 @@ class Templates:
     def _by_stage(self, metrics: Iterable[str]) -> list[tuple[str, list[str]]]:
         ordered = sorted(set(metrics), key=self._backend.order_of)
         return [(stage, list(names)) for stage, names in groupby(ordered, self._backend.stage_of)]
+
+    def _worst_first(self, metric: str) -> dict[str, object]:
+        """A list's filters. A rate has no worst, so its list is of those that count towards it."""
+        is_rate = self._backend.threshold_of(metric) is None
+        return {"metric": metric, "sort": None if is_rate else "worst", "min_score": 1 if is_rate else None}
 
     def _headline(self, incident: Incident) -> str:
         return wording.movement(main_shift(self._backend, incident))

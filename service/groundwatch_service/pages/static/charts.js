@@ -54,7 +54,7 @@ function draw(element) {
   const plot = new uPlot(
     {
       ...size(),
-      padding: large ? [8, 4, 0, 0] : [3, 2, 1, 0],
+      padding: large ? [8, 4, 0, 0] : [5, 2, 4, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false } },
       scales: { x: { range: [chart.since, chart.until] }, y: { range: [0, 1] } },
@@ -64,7 +64,7 @@ function draw(element) {
       ],
       series: [
         {},
-        { stroke: () => colour("stage"), fill: () => `${colour("stage")}14`, width: 1.6, points: { show: false, size: 5, fill: () => colour("stage"), filter: alone } },
+        { stroke: () => colour("stage"), width: 1.75, points: { show: false, size: 5, fill: () => colour("stage"), filter: alone } },
       ],
       hooks: { drawAxes: [(self) => drawMarks(self, chart, colour)], setCursor: [(self) => showTip(self, chart, tip)] },
     },

@@ -68,6 +68,8 @@ document.addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
 });
 
+if (matchMedia("(max-width: 640px)").matches) document.querySelector(".search details")?.removeAttribute("open");
+
 document.addEventListener("keydown", (event) => {
   const typing = event.target.closest("input, textarea, select") || (event.key === "Enter" && event.target.closest("a, button, summary"));
   if (typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -1,0 +1,30 @@
+import pytest
+from fastapi.testclient import TestClient
+
+from groundwatch_consumers.store.database import open_store
+from groundwatch_consumers.store.options import StoreOptions
+from harness.history import site
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    with open_store(StoreOptions(url=url), tmp_path) as store:
+        yield store
+
+
+class Api(TestClient):
+    def ok(self, method, path, body=None, **params):
+        reply = self.request(method, f"/api/v1{path}", json=body, params=params or None)
+        assert reply.is_success, reply.text
+        return reply.json() if reply.headers.get("content-type") == "application/json" and reply.content else reply
+
+    def every(self, path, **params):
+        page = self.ok("GET", path, **params)
+        return page["items"] + (self.every(path, **{**params, "cursor": page["next"]}) if page["next"] else [])
+
+
+@pytest.fixture
+def api(store):
+    with Api(site(store)) as client:
+        yield client

@@ -1,0 +1,29 @@
+import uuid
+
+from harness.evaluations import make_evaluation, put
+
+
+def test_feedback_shows_whether_it_came_before_or_after_the_scores(store, api):
+    early, late = uuid.uuid4(), uuid.uuid4()
+    api.ok("POST", "/feedback", {"trace_id": str(early).upper(), "rating": "down"})
+    put(store, make_evaluation(id="early", trace_id=early.hex), make_evaluation(id="late", trace_id=late.hex))
+    for rating in ("down", "up", "up"):
+        api.ok("POST", "/feedback", {"trace_id": late.hex, "rating": rating})
+    assert {item["id"]: item["feedback"] for item in api.every("/evaluations")} == {"early": "down", "late": "up"}
+    assert "thumbs down" in api.get("/evaluations/early").text
+    counts = api.ok("GET", "/feedback")["items"]
+    assert sorted(tuple(some.values()) for some in counts) == [("bank", True, "down", 1), ("bank", True, "up", 1)]
+
+
+def test_feedback_on_traces_that_were_not_sampled_is_counted(store, api):
+    put(store, make_evaluation())
+    for app in ("bank", "bank", None):
+        api.ok("POST", "/feedback", {"trace_id": uuid.uuid4().hex, "rating": "down", "app": app})
+    counts = {(some["app"], some["evaluated"]): some["count"] for some in api.ok("GET", "/feedback")["items"]}
+    assert counts == {("bank", False): 2, (None, False): 1}
+    assert "1 more, on traces that were not scored" in api.get("/apps/bank").text
+
+
+def test_what_is_no_trace_id_is_refused_without_being_quoted(api):
+    reply = api.post("/api/v1/feedback", json={"trace_id": "my secret", "rating": "down"})
+    assert (reply.status_code, "trace_id" in reply.text, "secret" in reply.text) == (422, True, False)

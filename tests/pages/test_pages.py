@@ -1,0 +1,94 @@
+"""What the pages say, read without a browser."""
+
+import html
+import random
+import re
+import time
+
+import pytest
+from fastapi.testclient import TestClient
+
+from groundwatch.records import Skip
+from groundwatch_consumers.topics.formats import Tally
+from groundwatch_service.settings.model import Settings
+from harness.evaluations import make_evaluation, make_score, put
+from harness.history import conclude, judged, make_incident, site
+
+pytestmark = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+
+
+def tally(counts, skips=()):
+    return Tally(source="s", app="bank", minute=int(time.time() // 60), counts=counts, skips=skips)
+
+
+def test_the_first_run_says_how_to_send_traces(api):
+    assert "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318" in api.get("/").text
+    for path in ("/incidents", "/evaluations", "/spot-checks", "/golden"):
+        assert api.get(path).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("outcome", "says"),
+    [
+        (
+            lambda: tally({"content_missing": 3}, [Skip(trace_id="t", reason="content_missing", advice="Record it.")]),
+            "Record it.",
+        ),
+        (lambda: tally({"sampled": 3, "judge_rejected": 1}), "Check the key"),
+        (lambda: tally({"sampled": 3}), "Waiting for the judge"),
+        (lambda: tally({"unsampled_records": 3}), "raise sampling.rate"),
+        (lambda: make_evaluation("not_applicable"), "No score has a value"),
+    ],
+)
+def test_with_nothing_scored_the_overview_says_why(store, api, outcome, says):
+    put(store, outcome())
+    for path in ("/", "/apps/bank"):
+        assert says in api.get(path).text
+
+
+def test_every_link_leads_somewhere_also_under_a_proxy_path(store):
+    rng, now, app = random.Random(1), time.time(), "shop/eu ?#%"
+    put(store, *(judged(rng, now - 600 * n, app=app, version="2.0", inventing=0.5) for n in range(4)))
+    put(store, make_evaluation({}, shed=True), make_evaluation({"gone": make_score(0.1)}), make_evaluation("failed"))
+    conclude(
+        store,
+        app,
+        make_incident(app, now - 900),
+        make_incident(app, 1000, diagnosis=None, status="accepted", ended_at=2000),
+    )
+    client = TestClient(site(store, Settings(public_url="https://tools.example/watch")))
+    seen, waiting = set(), ["/watch/"]
+    while waiting:
+        link = waiting.pop()
+        assert link.startswith("/watch/")
+        reply = client.get(link.removeprefix("/watch"))
+        assert reply.status_code == 200, link
+        for found in re.findall(r'(?:href|src|action)="([^"#]+)', reply.text) if "<html" in reply.text else ():
+            # One link of each kind: the same path with the same parameters.
+            if (kind := re.sub(r"=[^&]*", "", html.unescape(found))) not in seen:
+                seen.add(kind)
+                waiting.append(html.unescape(found))
+    assert {"/watch/incidents/1000", "/watch/apps/shop%2Feu%20%3F%23%25", "/watch/static/charts.js"} <= seen
+
+
+def test_filters_stay_in_the_form_the_next_page_and_the_export(store, api):
+    put(store, *(make_evaluation(0.5, version="7") for _ in range(3)))
+    page = html.unescape(api.get("/evaluations?version=7&sort=worst&since=1h&limit=2").text)
+    assert 'name="version" value="7"' in page
+    assert 'name="since" value="1h"' in page
+    [next_page] = re.findall(r'rel="next" href="([^"]+)"', page)
+    assert api.get(next_page).text.count('class="cover"') == 1
+    assert "/api/v1/exports/evaluations?version=7&sort=worst&since=1h&format=csv" in page
+
+
+def test_a_score_that_just_fails_is_not_shown_as_the_threshold(store, api):
+    put(store, make_evaluation(0.798))
+    assert "fails:</span> 0.79" in api.get("/evaluations").text
+
+
+def test_a_browser_gets_refusals_as_pages_under_the_policy(api):
+    for path, status in (("/evaluations/none", 404), ("/nowhere", 404), ("/evaluations?since=x", 422)):
+        reply = api.get(path, headers={"Accept": "text/html"})
+        assert (reply.status_code, "Go to the overview" in reply.text) == (status, True)
+        assert "default-src 'none'" in reply.headers["content-security-policy"]
+    assert api.get("/nowhere").json() == {"detail": "Not Found"}
