@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from groundwatch.metrics.catalog import Catalog
 from groundwatch.metrics.metric import Metric
 from groundwatch.offline.grader import RunSettings
+from groundwatch.offline.reports.findings import money
 from groundwatch.records import Interaction, Record
 
 _SECONDS_A_CALL = 2
@@ -27,7 +28,7 @@ class Forecast(Record):
             "rows": f"{self.rows:,}",
             "calls": f"{self.calls:,}" + f", and {self.embedding_calls:,} for embeddings" * bool(self.embedding_calls),
             "tokens": f"{self.prompt_tokens:,} in, about {self.completion_tokens:,} out",
-            "cost": "unknown: add the model to judge.openai.prices" if self.cost is None else f"${self.cost:,.4f}",
+            "cost": "unknown: add the model to judge.openai.prices" if self.cost is None else money(self.cost),
             "time": f"about {minutes:,} min {seconds} s" if minutes else f"about {seconds} s",
         }
         return "\n".join([*(f"{name:8}{value}" for name, value in lines.items()), *self.notes, "Nothing was spent."])

@@ -6,11 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
-from groundwatch.agreement import wilson
 from groundwatch.metrics.catalog import Catalog
 from groundwatch.offline.scorecard import CORRECT_ABSTENTION, CaseResult, MetricSummary, TagSummary
 
-_RESAMPLES = 2000
+_RESAMPLES = 4000
 _ABSTENTION_ADVICE = "Tell the model to decline when the chunks do not hold the answer, and only then."
 
 
@@ -60,13 +59,13 @@ def summarise_tags(cases: Sequence[CaseResult], catalog: Catalog) -> dict[str, T
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """95%, by the bootstrap. That has no width for 30 passes out of 30, so yes-or-no scores get Wilson's."""
+    """95%, by the Bayesian bootstrap with half a case added at each end: Jeffreys' interval, for yes-or-no scores.
+
+    Scores pile up at 1, and without those halves 30 passes out of 30 would leave no room for a failure.
+    """
     if len(values) < 2:
         return None
-    if len(set(values)) == 1 or set(values) == {0, 1}:
-        low, high = wilson(sum(values), len(values))
-    else:
-        levels, counts = np.unique(values, return_counts=True)
-        drawn = np.random.default_rng(0).multinomial(len(values), counts / len(values), _RESAMPLES)
-        low, high = np.quantile(drawn @ levels / len(values), [0.025, 0.975])
-    return round(float(low), 9), round(float(high), 9)
+    levels, counts = np.unique(np.round(values, 3), return_counts=True)
+    weights = np.random.default_rng(0).dirichlet([0.5, *counts, 0.5], _RESAMPLES)
+    low, high = np.quantile(weights @ [0, *levels, 1], [0.025, 0.975]).round(4)
+    return min(float(low), fmean(values)), max(float(high), fmean(values))

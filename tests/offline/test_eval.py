@@ -3,9 +3,11 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from groundwatch.offline.golden import read_golden
+from groundwatch.offline.summaries import mean_interval
 from harness.processes import wait_for
 from harness.servers import GROUNDWATCH
 from tests.offline.shop import INVENTION, golden, write_app
@@ -97,6 +99,14 @@ def test_tags_are_reported_apart_and_other_columns_carried(run):
     means = {name: tag["metrics"]["id_recall"]["mean"] for name, tag in card["tags"].items()}
     assert means == {"hard": 0.5, "held-out": 0.5, "(untagged)": 1}
     assert card["cases"][0]["columns"] == {"owner": "ops"}
+
+
+@pytest.mark.parametrize("chances", [(0.02, 0.08, 0.9), (0.3, 0, 0.7), (0.1, 0.8, 0.1)])
+def test_the_interval_covers_the_true_mean_even_where_scores_pile_up_at_1(chances):
+    levels, random = np.array([0, 0.5, 1]), np.random.default_rng(0)
+    intervals = np.array([mean_interval(random.choice(levels, 30, p=chances).tolist()) for _ in range(300)])
+    assert np.mean((intervals[:, 0] <= levels @ chances) & (levels @ chances <= intervals[:, 1])) >= 0.92
+    assert np.diff(intervals).mean() < 0.33
 
 
 def test_a_weak_set_is_warned_of_and_a_sound_one_is_not():

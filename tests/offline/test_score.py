@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -14,6 +15,7 @@ from groundwatch.metrics.options import ScoringOptions
 from groundwatch.offline.grader import Grader
 from groundwatch.offline.options import OfflineOptions
 from groundwatch.records import Interaction, Score
+from harness import word_judge
 from harness.processes import free_port
 from tests.offline.shop import INVENTION, fact
 
@@ -29,7 +31,9 @@ def grader(**options):
 def test_ids_are_scored_from_a_pipe_with_no_judge_imported():
     row = {"id": 7, "query": "q", "answer": "a", "relevant_ids": ["c12"], "team": "é", "scores": 1}
     row["chunks"] = [{"id": each, "text": "t"} for each in ("c12", "c5", "c9", "c2")]
-    heavy = "('openai', 'numpy', 'onnxruntime', 'groundwatch.judges.llm.judge', 'groundwatch.judges.local.judge')"
+    heavy = (
+        "('openai', 'numpy', 'rich', 'onnxruntime', 'groundwatch.judges.llm.judge', 'groundwatch.judges.local.judge')"
+    )
     program = (
         "import atexit, sys; from groundwatch_service.cli.main import main;"
         f"atexit.register(lambda: print([name for name in {heavy} if name in sys.modules])); main()"
@@ -93,6 +97,17 @@ def test_a_judge_that_is_down_ends_the_run_with_3(cli, judge, write_rows, monkey
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{free_port()}/v1")
     done = cli("score", write_rows(rows(2)), "--json")
     assert (done.status, done.out) == (3, "")
+
+
+def test_a_key_rejected_in_mid_run_ends_it_with_3_after_the_rows_already_scored(cli, judge, write_rows, monkeypatch):
+    def send_response(handler, code):
+        BaseHTTPRequestHandler.send_response(handler, 401 if any(fact(2) in each for each in judge.prompts) else code)
+
+    monkeypatch.setattr(word_judge._Handler, "send_response", send_response)
+    monkeypatch.setenv("GROUNDWATCH_OFFLINE__CONCURRENCY", "1")
+    done = cli("score", write_rows(rows(5)), "--json", "--metrics", "faithfulness")
+    assert (done.status, [line["id"] for line in done.lines]) == (3, ["1", "2"])
+    assert "key" in done.err.lower()
 
 
 @pytest.mark.parametrize(

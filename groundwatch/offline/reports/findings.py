@@ -58,7 +58,7 @@ def verdict(card: "Scorecard") -> str:
 
 
 def tally(card: "Scorecard") -> str:
-    others = {"lack a verdict": card.count("unjudged"), "raised an error": card.count("error")}
+    others = {"not fully judged": card.count("unjudged"), "raised an error": card.count("error")}
     notes = "".join(f", {count} {what}" for what, count in others.items() if count)
     return f"{card.count('passed')} of {len(card.cases)} cases pass{notes}"
 
@@ -72,7 +72,11 @@ def advice(card: "Scorecard") -> dict[str, str]:
     return {", ".join(names): text for text, names in helped.items()}
 
 
+def money(dollars: float) -> str:
+    return "under $0.01" if 0 < dollars < 0.01 else f"${dollars:,.2f}"
+
+
 def spending(card: "Scorecard") -> str:
     usage = card.usage
-    cost = f", ${usage.cost:,.4f}" if usage.cost else ""
+    cost = f", {money(usage.cost)}" if usage.cost else ""
     return f"{usage.calls:,} calls, {usage.prompt_tokens + usage.completion_tokens:,} tokens{cost}" * bool(usage.calls)

@@ -1,7 +1,8 @@
 """Scored rows and calibrations in the terminal."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -15,9 +16,15 @@ if TYPE_CHECKING:
     from groundwatch.offline.calibration import Calibration
 
 
-class RowPrinter:
-    """Prints each row as it comes, with the reasons for what is low, and keeps only the totals."""
+@contextmanager
+def printing_rows(catalog: Catalog) -> Iterator[Callable[[Interaction, Mapping[str, Score]], None]]:
+    """Prints each row as it comes, with the reasons for what is low, and at the end the totals."""
+    printer = _RowPrinter(catalog)
+    yield printer.print_row
+    printer.print_totals()
 
+
+class _RowPrinter:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._console = catalog, open_console()
         self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -33,7 +33,6 @@ def command(
 ) -> None:
     """Score the rows of a file."""
     from groundwatch.metrics.catalog import Catalog
-    from groundwatch.offline.dry_run import forecast
     from groundwatch.offline.interactions import COLUMNS, read_interactions
     from groundwatch.offline.tables.reader import Table
     from groundwatch_service.settings.loading import load_settings
@@ -41,6 +40,8 @@ def command(
     settings = load_settings(config, judge=judge, metrics=metrics, model=model, rpm=rpm, tpm=tpm, redis=redis)
     catalog, table = Catalog(settings.scoring), Table(file, COLUMNS)
     if dry_run:
+        from groundwatch.offline.dry_run import forecast
+
         found = forecast((each for each, _ in read_interactions(table)), catalog.for_interaction, settings, catalog)
         print(found.model_dump_json() if as_json else found)
         return
@@ -52,27 +53,31 @@ def command(
 async def _score(table: "Table", total: int | None, settings: "RunSettings", catalog: "Catalog", as_json: bool) -> None:
     from groundwatch.offline.grader import open_grader
     from groundwatch.offline.interactions import read_interactions
-    from groundwatch.offline.reports.console import progress
-    from groundwatch.offline.reports.rows import RowPrinter
 
-    printer, failed = RowPrinter(catalog), 0
+    failed = 0
     async with (
         open_grader(settings, catalog) as grader,
         aclosing(grader.each(read_interactions(table), lambda read: grader.score(read[0]))) as scored,
     ):
         with ExitStack() as stack:
-            # In a terminal the rows themselves show the progress.
-            advance = stack.enter_context(progress(total)) if total and not sys.stdout.isatty() else None
+            # Imported only where they are used, for a quick start.
+            advance = print_row = None
+            if not as_json:
+                from groundwatch.offline.reports.rows import printing_rows
+
+                print_row = stack.enter_context(printing_rows(catalog))
+            if total and not sys.stdout.isatty():  # In a terminal the rows themselves show the progress.
+                from groundwatch.offline.reports.console import progress
+
+                advance = stack.enter_context(progress(total))
             async for (interaction, row), scores in scored:
                 failed += sum(score.status == "failed" for score in scores.values())
-                if as_json:
-                    print(_json_line(interaction.id, row.others, scores), flush=bool(total))
+                if print_row:
+                    print_row(interaction, scores)
                 else:
-                    printer.print_row(interaction, scores)
+                    print(_json_line(interaction.id, row.others, scores), flush=bool(total))
                 if advance:
                     advance(scores)
-    if not as_json:
-        printer.print_totals()
     if failed:
         print(f"groundwatch: scores with no usable verdict, marked `failed`: {failed}.", file=sys.stderr)
 

@@ -41,7 +41,7 @@ def walk(section: type[Options] = Settings, prefix: str = "") -> Iterator[tuple[
 
 
 def respell(path: Key) -> Key:
-    """Case, hyphens and spaces do not matter in a key. Names that the user chose, such as an app's, stay as they are."""
+    """Case, hyphens and spaces do not matter in a key. A name that the user chose, such as an app's, is kept."""
     spelt: Key = ()
     for part in path:
         plain = _plain(part)
