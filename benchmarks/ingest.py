@@ -92,7 +92,7 @@ def posting(server: HttpProcess) -> Iterator[Send]:
 
 def as_a_collector(topics: Topics) -> Send:
     """Writes every trace to the spans topic from this process, whose CPU is not counted."""
-    splitter = Splitter(Settings())
+    splitter = Splitter(Settings.model_validate({}))
     return lambda body: topics.publish(splitter.split(TRACES, body).messages).result()
 
 

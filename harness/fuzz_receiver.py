@@ -37,7 +37,7 @@ PACKERS: dict[str, Callable[[bytes], object]] = {
     "lz4": cramjam.lz4.compress,
 }
 
-splitter = Splitter(Settings())
+splitter = Splitter(Settings.model_validate({}))
 redactor = Redactor(RedactionOptions(enabled=True))
 
 

@@ -149,6 +149,12 @@ def test_behind_https_the_cookie_is_secure():
     assert "Secure" in reply.headers["set-cookie"]
 
 
+def test_the_form_works_under_a_proxys_path():
+    browser = client(TOKENS, public_url="https://tools.example.com/watch/")
+    assert 'action="/watch/sign-in"' in browser.get("/", headers=BROWSER).text
+    assert browser.post("/sign-in", data={"token": READ, "next": "/a"}).headers["location"] == "/watch/a"
+
+
 def test_only_a_trusted_proxy_is_believed():
     access, ana = PROXY | {"changers": "*@example.com"}, {"x-forwarded-email": "Ana@example.com"}
     for peer in ("10.1.2.3", "::ffff:10.1.2.3"):

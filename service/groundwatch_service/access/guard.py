@@ -10,7 +10,7 @@ from groundwatch_service.access import sessions
 from groundwatch_service.access.exposure import address_of, check_exposure, uvicorn_tls
 from groundwatch_service.access.origins import Origins
 from groundwatch_service.access.sessions import Visitor
-from groundwatch_service.access.sign_in import SIGN_IN, SIGN_OUT, SignIn, form
+from groundwatch_service.access.sign_in import SIGN_IN, SIGN_OUT, SignIn
 from groundwatch_service.access.tokens import CHANGER, READER, Right, Tokens, denial
 from groundwatch_service.receiver.paths import INTERACTIONS_PATH, LOG_PATHS, TRACE_PATHS
 from groundwatch_service.receiver.status import media_type, otlp_refusal
@@ -68,7 +68,7 @@ class _Guard:
             session = sessions.redeem(request.cookies[sessions.COOKIE], self._tokens)
         rights = self._tokens.rights(headers) | named.rights | session.rights
         if needed not in rights:
-            return _denial(request, 403 if rights else 401, needed)
+            return self._denial(request, 403 if rights else 401, needed)
         request.state.user = named.name or session.name
         request.state.may_change = "change" in rights
         request.state.signed_in = bool(session.rights)
@@ -85,14 +85,13 @@ class _Guard:
         may_change = any(fnmatchcase(name.lower(), pattern.lower()) for pattern in self._options.changers)
         return Visitor(CHANGER if may_change else READER, name)
 
-
-def _denial(request: Request, status: int, needed: Right) -> Response:
-    if needed == "send" or "text/html" not in request.headers.get("accept", ""):
-        return _refusal(request, status, denial(needed))
-    if needed == "change":
-        return form("/", status, "This needs the change token.")
-    query = request.scope["query_string"].decode("latin-1")
-    return form(request.scope["raw_path"].decode("latin-1") + (query and f"?{query}"), status)
+    def _denial(self, request: Request, status: int, needed: Right) -> Response:
+        if needed == "send" or "text/html" not in request.headers.get("accept", ""):
+            return _refusal(request, status, denial(needed))
+        if needed == "change":
+            return self._sign_in.form("/", status, "This needs the change token.")
+        query = request.scope["query_string"].decode("latin-1")
+        return self._sign_in.form(request.scope["raw_path"].decode("latin-1") + (query and f"?{query}"), status)
 
 
 def _refusal(request: Request, status: int, message: str) -> Response:

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 from html import escape
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -55,32 +55,34 @@ _PAGE = """<!doctype html>
 """
 
 
-def form(target: str, status: int, note: str = _WELCOME) -> Response:
-    page = _PAGE.format(style=_STYLE, note=note, action=SIGN_IN, target=escape(target), longest=_MAX_NAME)
-    return HTMLResponse(page, status, _HEADERS)
-
-
 class SignIn:
     def __init__(self, settings: Settings, tokens: Tokens) -> None:
         self._tokens = tokens
         self._seconds = int(settings.access.session_hours * 3600)
+        self._root = urlsplit(settings.base_url).path  # A proxy may serve the pages under a path.
         self._secure = bool(settings.access.tls_cert) or settings.base_url.startswith("https:")
+
+    def form(self, target: str, status: int, note: str = _WELCOME) -> Response:
+        """`target` is the page to go on to."""
+        action = escape(self._root + SIGN_IN)
+        page = _PAGE.format(style=_STYLE, note=note, action=action, target=escape(target), longest=_MAX_NAME)
+        return HTMLResponse(page, status, _HEADERS)
 
     async def respond(self, request: Request) -> Response:
         if request.method != "POST":
-            return form("/", 200)
+            return self.form("/", 200)
         if request.scope["path"] == SIGN_OUT:
             return self._redirect("/", "", 0)
         fields = await _read_form(request)
         token, target = fields.get("token", "").strip(), fields.get("next", "")
         target = target if _OWN_PATH.fullmatch(target) else "/"
         if "read" not in self._tokens.rights_of(token):
-            return form(target, 401, "That is neither the read token nor the change token.")
+            return self.form(target, 401, "That is neither the read token nor the change token.")
         cookie = sessions.issue(token, fields.get("name", "").strip()[:_MAX_NAME], self._seconds)
         return self._redirect(target, cookie, self._seconds)
 
     def _redirect(self, target: str, cookie: str, seconds: int) -> Response:
-        response = RedirectResponse(target, 303)
+        response = RedirectResponse(self._root + target, 303)
         # Lax, not strict, so that the link in an alert opens signed in.
         response.set_cookie(sessions.COOKIE, cookie, seconds, secure=self._secure, httponly=True, samesite="lax")
         return response

@@ -24,7 +24,7 @@ Backend = Callable[[Signal, bytes], Awaitable[Failure | None]]
 
 
 def connect(options: ForwardOptions) -> AbstractAsyncContextManager[Backend]:
-    headers = {name.lower(): value.get_secret_value().strip() for name, value in options.headers.items()}
+    headers = {name.lower(): value.get_secret_value() for name, value in options.headers.items()}
     return (_grpc if options.protocol == "grpc" else _http)(str(options.url), headers)
 
 

@@ -23,7 +23,8 @@ def _snappy(body: bytes, *, max_output_size: int) -> cramjam.Buffer:
 def _deflate(body: bytes, *, max_output_size: int) -> cramjam.Buffer:
     # HTTP means zlib's wrapping by "deflate", but some clients leave it off.
     wrapped = body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
-    return (cramjam.zlib if wrapped else cramjam.deflate).decompress(body, max_output_size=max_output_size)
+    read = cramjam.zlib.decompress if wrapped else cramjam.deflate.decompress
+    return read(body, max_output_size=max_output_size)
 
 
 _READERS: dict[str, Callable[..., cramjam.Buffer]] = {

@@ -1,10 +1,17 @@
 """Settings of the receiver."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import HttpUrl, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr
 
 from groundwatch.options import Options
+
+
+def _sendable(value: SecretStr) -> SecretStr:
+    text = value.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("a header's value must be one line of ASCII")
+    return SecretStr(text)
 
 
 class ForwardOptions(Options):
@@ -12,7 +19,9 @@ class ForwardOptions(Options):
     """An OTLP backend that also gets every span and log record, sampled or not. `/v1/traces` is added for HTTP."""
     protocol: Literal["http", "grpc"] = "http"
     """How that backend takes OTLP."""
-    headers: dict[str, SecretStr] = {}
+    headers: dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")], Annotated[SecretStr, AfterValidator(_sendable)]
+    ] = {}
     """Sent with each export, such as that backend's key."""
     max_queue_bytes: PositiveInt = 16 << 20
     """How much may wait for that backend. Past it, the oldest exports are dropped and counted."""
