@@ -64,17 +64,18 @@ def _wait_until_stored(api: Groundwatch, expected: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--traces", type=int, default=20_000, help="at least this many; a fifth as many if embedded")
+    parser.add_argument("--traces", type=int, default=20_000, help="at least this many; half as many if embedded")
     parser.add_argument("--rounds", type=int, default=2, help="how often each fault happens")
     parser.add_argument("--per-second", type=float, default=60)
+    parser.add_argument("--most-paid-twice", type=float, default=0.02, help="a short run needs a larger share")
     parser.add_argument("--only", choices=("scaled-out", "embedded"))
     parser.add_argument("--commit-early", action="store_true", help="break the scorer, to see the check fail")
     parser.add_argument("--keep", type=Path, help="leave logs and data in this folder")
     arguments = parser.parse_args()
-    runs = {"scaled-out": (ScaledOut, arguments.traces), "embedded": (Embedded, arguments.traces // 5)}
+    runs = {"scaled-out": (ScaledOut, arguments.traces), "embedded": (Embedded, arguments.traces // 2)}
     figures = {name: run(*runs[name], arguments) for name in runs if arguments.only in (None, name)}
     print(" | ".join(f"{name}: {counted}" for name, counted in figures.items()))
-    sys.exit(0 if all(counted.met for counted in figures.values()) else 1)
+    sys.exit(0 if all(counted.met(arguments.most_paid_twice) for counted in figures.values()) else 1)
 
 
 if __name__ == "__main__":

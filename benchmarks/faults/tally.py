@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 from benchmarks.faults.load import APPS, CHUNKS
 from harness.servers import Groundwatch
 
-MOST_PAID_TWICE = 0.02
-
 
 class Figures(NamedTuple):
     acknowledged: int
@@ -21,10 +19,9 @@ class Figures(NamedTuple):
     gauges_off: int
     paid_twice: float
 
-    @property
-    def met(self) -> bool:
+    def met(self, most_paid_twice: float) -> bool:
         faults = (self.lost, self.counted_twice, self.partial, self.false_incidents, self.gauges_off)
-        return not any(faults) and self.paid_twice <= MOST_PAID_TWICE
+        return not any(faults) and self.paid_twice <= most_paid_twice
 
     def __str__(self) -> str:
         return (

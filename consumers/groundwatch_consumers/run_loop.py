@@ -18,7 +18,7 @@ from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Reassignmen
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
-COMMIT_SECONDS = 0.5
+LAG_SECONDS = 0.5
 RETRY_SECONDS = 1.0
 DEAD_LETTER_SECONDS = 5.0
 DRAIN_SECONDS = 20.0
@@ -47,7 +47,7 @@ class RunLoop:
         health.introduce(stage.name)
         self._reader = topics.reader(stage.topic, stage.name)
         self._lanes: dict[int, _Lane] = {}
-        self._commit_at = 0.0
+        self._measure_at = 0.0
         self._last_complaint: tuple[str, float] = ("", 0.0)
 
     def run(self, stop: threading.Event) -> None:
@@ -79,10 +79,10 @@ class RunLoop:
                     self._submit(entry)
             self._health.beat(self._stage.name)
         self._advance()
-        if time.monotonic() >= self._commit_at:
-            self._commit()
+        self._commit()
+        if time.monotonic() >= self._measure_at:
             self._measure_lag()
-            self._commit_at = time.monotonic() + COMMIT_SECONDS
+            self._measure_at = time.monotonic() + LAG_SECONDS
         if read < _BUSY_ENTRIES:
             # Waking for every record costs more than the work on it, so let a batch gather.
             time.sleep(max(0.0, next_step_at - time.monotonic()))

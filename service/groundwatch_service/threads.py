@@ -44,11 +44,21 @@ class Threads:
 
 @contextmanager
 def event_loop_thread(name: str) -> Iterator[asyncio.AbstractEventLoop]:
+    """What is still running on the loop at the end is cancelled."""
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name=name, daemon=True)
     thread.start()
     try:
         yield loop
     finally:
+        asyncio.run_coroutine_threadsafe(_cancel_tasks(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
+
+
+async def _cancel_tasks() -> None:
+    """All of the running loop's, but this one."""
+    if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=2)

@@ -155,11 +155,14 @@ def test_time_stands_still_until_the_partition_is_caught_up():
     assert not partition.tasks
 
 
-def test_after_an_outage_of_the_broker_retried_spans_still_join_their_trace():
+@pytest.mark.parametrize("restart", [False, True])
+def test_after_an_outage_of_the_broker_retried_spans_still_join_their_trace(restart):
     partition = Partition()
     partition.append(0, whole(1))
     partition.worker.advance(time.monotonic() + 60)
     partition.append(62, record(1, retrieval(3, "A second chunk.")))
+    if restart:
+        partition.restart()
     partition.idle(20)
     assert [len(task.interaction.chunks) for task in partition.tasks] == [2]
 
@@ -186,9 +189,11 @@ def test_a_repeated_export_and_a_span_after_scoring_give_one_task_and_late_count
     partition = Partition()
     partition.append(0, whole(1))
     partition.append(1, whole(1))
+    partition.idle(19)
     partition.append(20, record(1, span(50, "CHAIN")))
     partition.idle(11)
     assert partition.counts == {"sampled": 1, "late_spans": 1}
+    partition.idle(380)
     partition.append(400, whole(1))
     partition.idle(1000)
     assert len(partition.tasks) == 1
@@ -198,6 +203,7 @@ def test_a_repeated_export_and_a_span_after_scoring_give_one_task_and_late_count
 def test_late_spans_that_hold_a_whole_new_interaction_are_scored():
     partition = Partition()
     partition.append(0, whole(1))
+    partition.idle(60)
     partition.append(60, record(1, retrieval(20, "Returns are free.", "Are returns free?"), answer(21, "They are.")))
     partition.idle(1000)
     assert [task.interaction.answer for task in partition.tasks] == ["Two years.", "They are."]

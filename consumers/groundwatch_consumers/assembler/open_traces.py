@@ -24,6 +24,7 @@ class Trace:
     scattered: bool = False
     """Some of it came in a record that was not keyed by its id, so other partitions may hold the rest."""
     crowded_out: bool = False
+    reprieved: bool = False
     due: float = 0.0
     extraction: Extraction | None = None
     """Of the spans so far, once they have been quiet."""
@@ -56,7 +57,7 @@ class OpenTraces:
         if trace is None:
             trace = self._traces[trace_id] = Trace(trace_id, offset, began=now)
             self._room.traces += 1
-        trace.last_seen, trace.extraction = now, None
+        trace.last_seen, trace.extraction, trace.reprieved = now, None, False
         trace.too_large |= (
             len(trace.spans) + len(trace.logs) + len(parts) > self._options.max_trace_spans
             or trace.size + size > self._options.max_trace_bytes
@@ -87,6 +88,16 @@ class OpenTraces:
             trace.crowded_out = True
             self._remove(trace)
             yield trace, self._extract(trace), True
+
+    def reprieve(self, now: float, from_offset: int) -> None:
+        """After an outage the apps are still retrying, so each trace gets one more quiet period, once.
+
+        Not those from before `from_offset`: they have closed already, and must close no later in a replay.
+        """
+        for trace in self._traces.values():
+            if not trace.reprieved and trace.first_offset >= from_offset:
+                trace.reprieved = True
+                self._schedule(trace, 0, not_before=max(trace.due, now + self._options.quiet_seconds))
 
     def clear(self) -> None:
         for trace in list(self._traces.values()):

@@ -1,7 +1,6 @@
 """The assembler: reads the spans topic, and feeds each partition's traces to its outcomes as they close."""
 
 import logging
-import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,6 +23,8 @@ from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topi
 logger = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 1.0
+_GAP_SECONDS = 5.0
+"""A partition's clock moves in small steps while the log can be reached. A leap this long may hide an outage."""
 
 
 class Assembler:
@@ -64,9 +65,9 @@ class _Worker:
         self._emit_from = committed.offset if committed else 0
         self._replaying = True
         self._next_offset = self.start_offset
-        self._checkpoint_at = 0.0
+        self._checkpoint_at = self._examined_at = 0.0
         self._warned_of_keys = self._draining = False
-        self._clock = PartitionClock(grace=stage.options.quiet_seconds)
+        self._clock = PartitionClock()
         self._open = OpenTraces(stage.options, stage.extractor, stage.room)
         source = f"assembler/{stage.topics.identity('spans')}/{partition}"
         self._tallies = Tallies(source, keep_seconds=stage.options.max_age_seconds + 60)
@@ -150,8 +151,11 @@ class _Worker:
             )
 
     def _close_quiet_traces(self) -> None:
-        quiet_until = -math.inf if self._clock.after_gap else self._clock.now
-        for trace, extraction, closes in self._open.examine(quiet_until):
+        now = self._clock.now
+        if now > self._examined_at + _GAP_SECONDS:
+            self._open.reprieve(now, self._emit_from)
+        self._examined_at = now
+        for trace, extraction, closes in self._open.examine(now):
             self._outcomes.take(trace, extraction, closes)
 
     def _publish_checkpoint(self) -> None:

@@ -21,6 +21,7 @@ from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topi
 
 _LEAST_IN_FLIGHT = 32
 _SLOW_SECONDS = 15.0
+_GRACE_SECONDS = 10.0
 _TALLY_SECONDS = 2.0
 
 
@@ -55,8 +56,11 @@ class Scorer:
         self._workers.add(worker)
         return worker
 
-    def release(self, worker: "_Worker") -> None:
+    def release(self, worker: "_Worker", unfinished: list[Future[Evaluation]]) -> None:
+        """Calls that are under way are paid for, so they get a moment to reach the cache, for the next owner."""
         self._workers.discard(worker)
+        for result in unfinished:
+            self._loop.call_soon_threadsafe(self._loop.call_later, _GRACE_SECONDS, result.cancel)
 
     def dispatch(self) -> None:
         """Start the oldest waiting tasks of all partitions, so that none falls behind the others."""
@@ -145,7 +149,4 @@ class _Worker:
         return self._output.empty and not (self._jobs and self._jobs[0].result)
 
     def abandon(self) -> None:
-        self._stage.release(self)
-        for job in self._jobs:
-            if job.result:
-                job.result.cancel()
+        self._stage.release(self, [job.result for job in self._jobs if job.result])

@@ -48,6 +48,7 @@ class EmbeddedTopics:
         self._queue: list[tuple[Sequence[Message], Future[None]]] = []
         self._queued = threading.Condition()
         self._written = {topic: threading.Event() for topic in get_args(Topic)}
+        self._failing = threading.Event()
         self._closed = False
         self._writer = threading.Thread(target=self._write_until_closed, name="embedded-log", daemon=True)
         self._writer.start()
@@ -61,7 +62,7 @@ class EmbeddedTopics:
         return future
 
     def reader(self, topic: Topic, group: str) -> "EmbeddedReader":
-        return EmbeddedReader(self._path, topic, group, self._written[topic])
+        return EmbeddedReader(self._path, topic, group, self._written[topic], self._failing)
 
     def partitions(self, topic: Topic) -> int:
         return 1
@@ -112,6 +113,7 @@ class EmbeddedTopics:
                 self._write(messages)
             except ServerUnavailable as error:
                 failure = str(error)
+            self._failing.set() if failure else self._failing.clear()
             for topic in {message.topic for message in messages}:
                 self._written[topic].set()
             for _, future in batch:
@@ -134,7 +136,9 @@ class EmbeddedTopics:
 
 
 class EmbeddedReader:
-    def __init__(self, path: Path, topic: Topic, group: str, written: threading.Event) -> None:
+    def __init__(
+        self, path: Path, topic: Topic, group: str, written: threading.Event, failing: threading.Event
+    ) -> None:
         self._lock = path.with_name(f"{topic}.lock").open("a")
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -146,7 +150,7 @@ class EmbeddedReader:
             ) from None
         with _as_unavailable():
             self._connection = _connect(path)
-        self._topic, self._group, self._written = topic, group, written
+        self._topic, self._group, self._written, self._failing = topic, group, written, failing
         self._announced = self._paused = False
         self._position: int | None = None
 
@@ -179,7 +183,8 @@ class EmbeddedReader:
         self._paused = bool(partitions)
 
     def lags(self) -> dict[int, int]:
-        if self._position is None:
+        # While writes fail, an empty log does not mean that nothing was sent.
+        if self._position is None or self._failing.is_set():
             return {}
         with _as_unavailable():
             first, last = self._connection.execute(
