@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
-from groundwatch.limiter.ledger import DAY
+from groundwatch.limiter.ledger import DAY, Limits
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": DAY}
 _DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d+)?)(ms|[smhd])")
@@ -25,6 +25,13 @@ def advertised_limits(headers: Mapping[str, str]) -> dict[str, float]:
         is_daily = used > 0 and abs(refill * limit / used / DAY - 1) < 0.5 and refill not in (1, 10, 60)
         limits[per_day if is_daily else per_minute] = limit
     return limits
+
+
+def seconds_of_room(headers: Mapping[str, str], limits: Limits) -> float:
+    """How long what the provider has left would last at these limits; 0 if it does not say."""
+    rates = (("requests", limits.rpm), ("tokens", limits.tpm))
+    rooms = [(_number(headers.get(f"x-ratelimit-remaining-{unit}")) or 0) * 60 / rate for unit, rate in rates if rate]
+    return min(rooms, default=0)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -24,7 +24,8 @@ local function save(key, fields)
 end
 
 local book = load(KEYS[1], {
-  'requests_paid_at', 'tokens_paid_at', 'paused_until', 'live_until', 'turn_until', 'day', 'requests', 'tokens',
+  'requests_paid_at', 'tokens_paid_at', 'burst', 'paused_until', 'live_until', 'turn_until',
+  'day', 'requests', 'tokens',
 })
 book.turn = redis.call('HGET', KEYS[1], 'turn') or ''
 local account = load(KEYS[3], {'day', 'spend'})
@@ -51,8 +52,8 @@ local function longest_wait(amount, slots_taken)
     if applies and seconds > wait then wait, obstacle = seconds, name end
   end
   consider(true, book.paused_until - now, 'paused')
-  consider(rpm > 0, book.requests_paid_at - BURST - now, 'rate')
-  consider(tpm > 0, book.tokens_paid_at - BURST - now, 'rate')
+  consider(rpm > 0, book.requests_paid_at - book.burst - now, 'rate')
+  consider(tpm > 0, book.tokens_paid_at - book.burst - now, 'rate')
   consider(slots > 0 and slots_taken >= slots, SLOT_POLL, 'slots')
   consider(request.background, book.live_until - now, 'live_traffic')
   consider(rpd > 0 and book.requests + amount[1] > rpd, till_midnight, 'rpd')
@@ -67,6 +68,7 @@ end
 charge(request.correction)
 count(request.correction)
 count(request.unreported)
+book.burst = request.pause > 0 and BURST or math.max(BURST, book.burst, request.room)
 if request.pause > 0 then
   book.paused_until = math.max(book.paused_until, now + request.pause)
   book.requests_paid_at = math.max(book.requests_paid_at, book.paused_until + BURST)

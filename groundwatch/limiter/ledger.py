@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple
 
 DAY = 86_400
 BURST_SECONDS = 1.0
-"""Providers may enforce a minute's limit by the second, so little is saved up."""
+"""How much unused quota is saved up. Providers may enforce a minute's limit by the second."""
+LONGEST_BURST_SECONDS = 3.0
+"""The same, once the provider has shown that much room. Workers that stall for a moment then lose nothing."""
 HEAD_START_SECONDS = 3_600
 """Spending may run this far ahead of an even pace."""
 LEASE_SECONDS = 10.0
@@ -57,6 +59,8 @@ class Request(NamedTuple):
     correction: Amount = Amount()
     """What finished calls took beyond their estimates; negative for a refund."""
     pause: float = 0
+    room: float = 0
+    """Seconds of quota that the provider had left, at most `LONGEST_BURST_SECONDS`."""
 
 
 class Answer(NamedTuple):
@@ -84,6 +88,7 @@ class _Book:
 
     requests_paid_at: float = 0
     tokens_paid_at: float = 0
+    burst: float = BURST_SECONDS
     paused_until: float = 0
     live_until: float = 0
     turn: str = ""
@@ -124,6 +129,7 @@ class LocalLedger:
         book.today.turn_to(now)
         self._account.turn_to(now)
         self._charge(request.correction, limits, now)
+        book.burst = BURST_SECONDS if request.pause else max(book.burst, request.room)
         if request.pause:
             book.paused_until = max(book.paused_until, now + request.pause)
             # Come back at the steady rate: a burst would run into the same wall.
@@ -155,9 +161,9 @@ class LocalLedger:
         till_midnight = DAY - now % DAY
         waits: list[tuple[float, Obstacle]] = [(book.paused_until - now, "paused")]
         if limits.rpm:
-            waits.append((book.requests_paid_at - BURST_SECONDS - now, "rate"))
+            waits.append((book.requests_paid_at - book.burst - now, "rate"))
         if limits.tpm:
-            waits.append((book.tokens_paid_at - BURST_SECONDS - now, "rate"))
+            waits.append((book.tokens_paid_at - book.burst - now, "rate"))
         if limits.in_flight and slots_taken >= limits.in_flight:
             waits.append((SLOT_POLL_SECONDS, "slots"))
         if request.background:

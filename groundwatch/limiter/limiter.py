@@ -11,8 +11,17 @@ from itertools import islice
 from typing import Protocol
 
 from groundwatch.errors import JudgeUnavailable
-from groundwatch.limiter.headers import advertised_limits
-from groundwatch.limiter.ledger import LEASE_SECONDS, TURN_SECONDS, Amount, Answer, Limits, LocalLedger, Request
+from groundwatch.limiter.headers import advertised_limits, seconds_of_room
+from groundwatch.limiter.ledger import (
+    LEASE_SECONDS,
+    LONGEST_BURST_SECONDS,
+    TURN_SECONDS,
+    Amount,
+    Answer,
+    Limits,
+    LocalLedger,
+    Request,
+)
 from groundwatch.limiter.options import LimitOptions
 from groundwatch.limiter.queue import FairQueue, Waiter
 
@@ -56,7 +65,7 @@ class Limiter:
         self._in_flight = 0
         self._window = self._widest_window = float(options.in_flight or CALLS_PER_WORKER)
         self._correction = Amount()
-        self._pause = self._paused_until = 0.0
+        self._pause = self._paused_until = self._room = 0.0
         self._news = asyncio.Event()
         self._clerk: asyncio.Task[None] | None = None
         self._closing = False
@@ -96,6 +105,7 @@ class Limiter:
             # Whoever sets a rate has chosen their share; the provider's other limits are then only ceilings.
             share = 1 if self._set.keys() & _RATES else self._options.learned_share
             self.limits = Limits(**{name: limit * share for name, limit in advertised.items()} | self._set)
+        self._room = min(LONGEST_BURST_SECONDS, max(self._room, 0.7 * seconds_of_room(headers, self.limits)))
 
     def pause(self, seconds: float) -> None:
         """Hold back every worker."""
@@ -138,8 +148,8 @@ class Limiter:
     async def _exchange(self) -> float | None:
         """Report to the ledger and admit whom it allows. Returns when to ask again, if anyone can be admitted."""
         queue = self._live or self._background
-        room = 0 if self._closing else max(0, int(self._window) - self._in_flight)
-        waiters = list(islice(queue, min(_BATCH, room)))
+        free = 0 if self._closing else max(0, int(self._window) - self._in_flight)
+        waiters = list(islice(queue, min(_BATCH, free)))
         # Shared books may be lost or out of reach, so a pause is renewed for as long as it lasts.
         pause = max(0.0, self._paused_until - time.monotonic())
         request = Request(
@@ -150,8 +160,9 @@ class Limiter:
             self._in_flight,
             self._correction,
             max(pause, self._pause),
+            self._room,
         )
-        self._correction, self._pause = Amount(), 0
+        self._correction, self._pause, self._room = Amount(), 0, 0
         granted, wait, obstacle = await self._ledger.exchange(request)
         for waiter in waiters[:granted]:
             queue.remove(waiter)

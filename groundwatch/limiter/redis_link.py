@@ -11,8 +11,8 @@ from redis.exceptions import RedisError
 
 from groundwatch.errors import ServerUnavailable, SettingsError
 
-TIMEOUT_SECONDS = 3.0
-RETRY_SECONDS = 2.0
+TIMEOUT_SECONDS = 5.0
+RETRY_SECONDS = 3.0
 BAD_URL = "The Redis URL cannot be read. Write it as redis://host:6379/0, or rediss:// for TLS."
 
 log = logging.getLogger(__name__)

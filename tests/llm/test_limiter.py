@@ -70,6 +70,13 @@ def test_workers_share_one_request_rate(workers):
     assert workers.ask("b", limits, model="another").granted == 1
 
 
+def test_a_burst_is_as_long_as_the_provider_has_room_for_until_a_429(workers):
+    limits = Limits(rpm=0.1)
+    workers.ask("a", limits, 0, room=1500)
+    assert workers.ask("b", limits, 9).granted == 3
+    assert 1700 < workers.ask("b", limits, pause=0.001).wait < 1800
+
+
 def test_tokens_are_reserved_and_then_settled(workers):
     limits = Limits(tpm=10)
     assert workers.ask("a", limits, 2).granted == 1

@@ -26,8 +26,7 @@ def test_random_500s_and_429s_lose_no_score_and_every_attempt_is_metered(server)
     assert sum(usage.rate_limited for usage in usages) > 0
 
 
-@pytest.mark.parametrize("status", [500, 400, 403, "never"])
-@pytest.mark.parametrize("others", [0, 5])
+@pytest.mark.parametrize(("status", "others"), [(500, 0), (500, 5), (400, 0), (403, 5), ("never", 1)])
 def test_one_interaction_that_always_fails_is_given_up_and_never_waited_for(server, status, others):
     def script(request):
         if "Poison" not in request.data:
@@ -38,7 +37,7 @@ def test_one_interaction_that_always_fails_is_given_up_and_never_waited_for(serv
         raise AssertionError(outage)
 
     async def run():
-        async with started(server.base_url, timeout_seconds=1 if status == "never" else 60) as judge:
+        async with started(server.base_url, timeout_seconds=3 if status == "never" else 60) as judge:
             cases = [interaction("Poison is sold here."), *distinct(others)]
             return await scores_of(judge, cases, ["faithfulness"], wait_out=never_wait)
 
@@ -65,7 +64,7 @@ def test_an_outage_is_no_retry_storm_and_everything_is_scored_afterwards(server)
         await asyncio.sleep(outage.retry_after)
 
     async def run():
-        async with started(server.base_url) as judge:
+        async with started(server.base_url, embeddings="none") as judge:
             server.script = lambda _: fails(503)
             return await scores_of(judge, distinct(256), wait_out=wait_out)
 

@@ -141,6 +141,23 @@ def test_work_is_split_where_no_cap_is_enough(server):
     assert result.value == 0.75
 
 
+def test_one_claim_for_four_sentences_is_never_a_score(server):
+    server.answers(lambda _: says({"claims": [claim(FACTS[0])]}))
+    result = score(server, case=interaction(" ".join(FACTS[:4])))
+    assert (result.status, len(server.questions)) == ("failed", 2)
+    assert "only 1 of the claims in 4 sentences" in result.reason
+    polite = f"Great question! {FACTS[0]} I hope this helps. Let me know if you have any other questions!"
+    assert score(server, case=interaction(polite)).value == 1
+
+
+def test_a_model_that_stops_early_on_a_long_answer_gets_it_in_parts(server):
+    def script(request):
+        return says({"claims": [claim(FACTS[0])]}) if len(fenced(request)["answer"]) > 400 else literal_judge(request)
+
+    server.answers(script)
+    assert score(server, case=interaction(" ".join(FACTS), [" ".join(FACTS[:30])])).value == 0.75
+
+
 def test_a_reply_that_is_always_cut_off_fails_after_few_calls(server):
     server.answers(lambda _: says({"claims": [claim()]}, "length"))
     assert score(server, case=interaction(" ".join(FACTS))).status == "failed"

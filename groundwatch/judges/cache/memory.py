@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from groundwatch.judges.cache.options import CacheOptions
 
-MOST_BYTES = 16 << 20
+MOST_BYTES = 8 << 20
 
 
 class MemoryShelf:

@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from groundwatch.judges.llm import prompts
 from groundwatch.judges.llm.chat import Hearing
 from groundwatch.judges.llm.faults import ReplyCutOff, TooLong
 from groundwatch.judges.llm.quotes import find_quote, place_claims
+from groundwatch.judges.llm.replies import Unreadable
 from groundwatch.judges.llm.splitting import Passage, count_tokens, halve_passages, halve_text, in_turn, size_of
 from groundwatch.judges.llm.verdicts import Claim, Claims, Support, one_each
+from groundwatch.judges.text.claims import statements
+from groundwatch.judges.text.sentences import split_sentences
 from groundwatch.records import Chunk, ClaimVerdict
 
 LONGEST_TEXT = 1_500
 """Tokens. The claims of a longer text would not fit in a reply, nor arrive in time."""
+MANY_SENTENCES = 12
+"""A model that skips claims in more than this many is given fewer at a time."""
 MOST_ENTRIES = 40
 """In one schema; providers bound the number of its properties."""
 
@@ -26,7 +32,7 @@ class ClaimChecker:
         try:
             if count_tokens(text) > LONGEST_TEXT:
                 raise ReplyCutOff("The text has too many claims for one reply.")
-            return (await self.hearing.ask(prompts.claims(query, text, passages), Claims.model_validate)).claims
+            return await self.hearing.ask(prompts.claims(query, text, passages), partial(_all_claims, text))
         except TooLong as error:
             text_size, chunks_size = count_tokens(text), size_of(passages)
             if not isinstance(error, ReplyCutOff):
@@ -63,6 +69,18 @@ class ClaimChecker:
             Claim(claim=claim.claim, **dict(verdict)) if verdict.supported or not claim.quote else claim
             for claim, verdict in zip(claims, verdicts, strict=True)
         ]
+
+
+def _all_claims(text: str, reply: dict[str, Any]) -> list[Claim]:
+    """No schema can make a model list every claim, but a list that leaves out most of the text shows."""
+    claims = Claims.model_validate(reply).claims
+    if claims and 3 * len(claims) < len(split_sentences(text)):
+        asserted = {statement.text for statement in statements(text)}
+        is_short = 2 * sum(len(claim.claim) for claim in claims) < sum(map(len, asserted))
+        if 3 * len(claims) < len(asserted) and is_short:
+            flaw = f"it lists only {len(claims)} of the claims in {len(asserted)} sentences"
+            raise Unreadable(flaw) if len(asserted) <= MANY_SENTENCES else ReplyCutOff(f"The reply is partial: {flaw}.")
+    return claims
 
 
 def with_evidence(claims: Sequence[Claim], text: str, chunks: Sequence[Chunk]) -> list[ClaimVerdict]:
