@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -23,7 +24,7 @@ from groundwatch_service.receiver.signals import TRACES
 from groundwatch_service.receiver.status import JSON, PROTOBUF
 from groundwatch_service.receiver.wire import field
 from harness.kafka import Kafka
-from harness.processes import free_port, require
+from harness.processes import free_port, require, wait_for
 from harness.servers import Groundwatch
 
 MIB = 1 << 20
@@ -59,7 +60,12 @@ def worst_requests() -> Iterator[Worst]:
     yield Worst("the same over gRPC, 256 MB", bytes(256 * MIB), GRPC)
     yield Worst("16 million empty spans", b"".join(field(1, *field(2, b"\x12\x00" * (16 * MIB - 8)))))
     yield Worst("15 million empty attributes", _export(*(_span(n, b"\x4a\x00" * 470_000) for n in range(33))))
-    yield Worst("50,000 traces", _export(*(_span(n, b"".join(field(5, b"a" * 620))) for n in range(50_000))))
+    yield Worst("15 million empty events", _export(*(_span(n, b"\x5a\x00" * 470_000) for n in range(33))))
+    array = b"".join(field(9, *field(2, *field(5, b"\x0a\x00" * 470_000))))
+    yield Worst("15 million empty array items", _export(*(_span(n, array) for n in range(33))))
+    vector = b"".join(field(9, *field(2, *field(5, (b"\x0a\x09\x21" + bytes(8)) * 3072))))
+    yield Worst("640 embeddings of 3,072 numbers", _export(*(_span(n, vector) for n in range(640))))
+    yield Worst("20,000 traces", _export(*(_span(n, b"".join(field(5, b"a" * 1600))) for n in range(20_000))))
     ids = {"traceId": "ab" * 16, "spanId": "ab" * 8}
     yield Worst("5 million empty JSON spans", _json_export(*[{}] * 5_000_000), JSON)
     wide = {"name": "😀" + "a" * (13 * MIB), "attributes": [{"a": {"b": {"c": {}}}}] * 99_000}
@@ -69,10 +75,20 @@ def worst_requests() -> Iterator[Worst]:
 
 
 class Sidecar(Groundwatch):
-    def __init__(self, folder: Path, program: Path, hosts: str) -> None:
+    def __init__(self, folder: Path, program: Path, hosts: str, roles: str = "receiver") -> None:
         self.grpc_port = free_port()
-        super().__init__(folder, "--roles", "receiver", "--kafka", hosts, "--grpc-port", self.grpc_port)
+        # Topics of its own, so that an assembler reads only what this process was sent.
+        env = {"GROUNDWATCH_KAFKA__SPANS_TOPIC": uuid.uuid4().hex, "GROUNDWATCH_KAFKA__GROUP_PREFIX": uuid.uuid4().hex}
+        super().__init__(folder, "--roles", roles, "--kafka", hosts, "--grpc-port", self.grpc_port, env=env)
         self.command[0] = str(program)
+
+    def wait_until_idle(self) -> None:
+        def is_idle() -> bool:
+            before = cpu_seconds(self)
+            time.sleep(4)
+            return cpu_seconds(self) - before < 0.2
+
+        wait_for(is_idle, "the assembler", timeout=600)
 
     def answer_to(self, worst: Worst) -> str:
         if worst.content_type == GRPC:
@@ -111,12 +127,14 @@ def report_start(folder: Path, program: Path, hosts: str) -> None:
     print(f"Resident: {idle:.0f} MB idle, at most {loaded:.0f} MB over 50,000 spans (target: 120 MB).", flush=True)
 
 
-def report_worst(folder: Path, program: Path, hosts: str) -> None:
+def report_worst(folder: Path, program: Path, hosts: str, roles: str) -> None:
     print("| request | answer | MB added (target: 200) | CPU seconds |\n| --- | --- | --- | --- |")
     for worst in worst_requests():
-        with Sidecar(folder, program, hosts) as sidecar:
+        with Sidecar(folder, program, hosts, roles) as sidecar:
             memory, cpu = resident_mb(sidecar), cpu_seconds(sidecar)
             answer = sidecar.answer_to(worst)
+            if "assembler" in roles and answer == "200":
+                sidecar.wait_until_idle()
             added, spent = resident_mb(sidecar, peak=True) - memory, cpu_seconds(sidecar) - cpu
             print(f"| {worst.name} | {answer} | {added:.0f} | {spent:.2f} |", flush=True)
 
@@ -124,13 +142,14 @@ def report_worst(folder: Path, program: Path, hosts: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kafka", metavar="HOSTS", help="a throw-away broker; by default one is started")
-    hosts = parser.parse_args().kafka
+    parser.add_argument("--roles", default="receiver", help="for the worst requests; try receiver,assembler")
+    arguments = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         program = install(folder / "venv")
-        hosts = hosts or stack.enter_context(Kafka(folder / "kafka")).hosts
+        hosts = arguments.kafka or stack.enter_context(Kafka(folder / "kafka")).hosts
         report_start(folder, program, hosts)
-        report_worst(folder, program, hosts)
+        report_worst(folder, program, hosts, arguments.roles)
 
 
 if __name__ == "__main__":

@@ -138,7 +138,7 @@ def test_empty_requests_succeed(receiver):
         (export(span()), {"content_encoding": "gzip"}, 400, "not valid gzip"),
         (export(span()), {"content_encoding": "br"}, 415, "one of gzip"),
         (export(span()), {"content_type": "text/plain"}, 415, "application/x-protobuf"),
-        (with_raw_spans(*[b""] * 50_001), {}, 413, "receiver.max_records"),
+        (with_raw_spans(*[b""] * 20_001), {}, 413, "receiver.max_records"),
         (b"\x08\x01" * 400_000, {}, 413, "larger than"),
         (export(*(span() for _ in range(300)), service="a" * 200_000), {}, 413, "Split by trace"),
     ],
@@ -189,6 +189,20 @@ def test_spans_around_the_size_limit_fit_or_are_reported(receiver):
     lengths = [len(message.value) for message in receiver.new_messages()]
     assert 0 < rejected == sum(length < 1000 for length in lengths) < len(sizes)
     assert max(lengths) <= MAX_MESSAGE_BYTES
+
+
+def test_values_that_would_swell_in_the_assembler_are_limited(receiver):
+    def swollen(events):
+        return span().SerializeToString() + b"\x5a\x00" * events
+
+    good = span()
+    result = partial_success(receiver.post(with_raw_spans(swollen(60_000), good.SerializeToString())))
+    assert result.error_message == "Rejected: 1 with more than 250,000 values."
+    remains, kept = receiver.new_spans()
+    assert (kept, len(remains.events) < 5000, remains.dropped_attributes_count > 0) == (good, True, True)
+
+    reply = receiver.post(with_raw_spans(*(swollen(45_000) for _ in range(9))))
+    assert (reply.status_code, receiver.new_messages()) == (413, [])
 
 
 def test_a_bad_span_costs_only_itself(receiver):

@@ -30,7 +30,7 @@ class ForwardOptions(Options):
 class ReceiverOptions(Options):
     max_body_bytes: PositiveInt = 32 << 20
     """The largest request, both as sent and decompressed. JSON, which takes more memory to read, may be half this."""
-    max_records: PositiveInt = 50_000
+    max_records: PositiveInt = 20_000
     """The most spans or log records in one request."""
     max_in_flight_bytes: PositiveInt = 64 << 20
     """While the requests under way hold more than this, others are told to retry."""

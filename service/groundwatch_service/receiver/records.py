@@ -15,8 +15,12 @@ from groundwatch_service.receiver.wire import Bytes, fields
 
 R = TypeVar("R", bound=Span | LogRecord)
 
+MAX_RECORD_VALUES = 250_000
+
 _EVALUATION = "gen_ai.evaluation.result"
 _MAX_EVALUATION_BYTES = 100_000
+_NESTED_TAG = 0x0A
+"""Starts every item of an array or a map, at any depth. It is also a line feed, which only overstates the count."""
 _MAX_FIELDS = 5000
 _COUNTER_BYTES = 6
 _TEXT_FIELDS = {"string_value", "name", "message"}
@@ -27,6 +31,15 @@ def parse(kind: type[R], record: Bytes) -> R | None:
         return parse_repairing(kind, bytes(record))
     except InputError:
         return None
+
+
+def values_in(record: Span | LogRecord, encoded: bytes) -> int:
+    """An upper bound on the memory that the assembler needs for it beyond its bytes, in values of about 50 bytes."""
+    pairs = len(record.attributes)
+    for holders in (record.events, record.links) if isinstance(record, Span) else ():
+        # So many that the record is refused anyway need not be looked into.
+        pairs += len(holders) + sum(len(holder.attributes) for holder in islice(holders, MAX_RECORD_VALUES // 5))
+    return 5 * pairs + encoded.count(_NESTED_TAG)
 
 
 def is_evaluation(log: memoryview) -> bool:

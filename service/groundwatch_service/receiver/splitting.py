@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from google.protobuf.message import Message as Parsed
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -12,14 +13,17 @@ from groundwatch.redaction import Redactor
 from groundwatch.traces.otlp_json import TooLarge
 from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Message
 from groundwatch_service.receiver.exports import FRAMING_BYTES, Origin, Placed, pack, trace_id_of, unpack
-from groundwatch_service.receiver.records import is_evaluation, parse, redact, remains
+from groundwatch_service.receiver.records import MAX_RECORD_VALUES, is_evaluation, parse, redact, remains, values_in
 from groundwatch_service.receiver.signals import LOGS, Signal
 from groundwatch_service.receiver.wire import Bytes, tag_of
 from groundwatch_service.settings.model import Settings
 
 _QUICK_BYTES = 256_000
+_MAX_REQUEST_VALUES = 2_000_000
+_REMAINS_OF_INTRICATE_BYTES = 20_000
 _NO_ID = bytes(16)
 _BAD_ID = "without a valid trace id and span id"
+_TOO_INTRICATE = f"with more than {MAX_RECORD_VALUES:,} values"
 _UNREADABLE = "unreadable"
 _TOO_LARGE = f"larger than {MAX_MESSAGE_BYTES:,} bytes"
 
@@ -35,11 +39,19 @@ class Batch:
     ignored: int = 0
     """Log records from outside any trace, and scores, such as groundwatch's own coming back."""
     rejected: Counter[str] = field(default_factory=Counter)
+    values: int = 0
     to_forward: bytes = b""
 
     @property
     def causes(self) -> str:
         return "Rejected: " + "; ".join(f"{count} {cause}" for cause, count in self.rejected.items()) + "."
+
+
+class _Fit(NamedTuple):
+    record: bytes | None
+    """The record, or what remains of it."""
+    fault: str | None
+    values: int = 0
 
 
 class Splitter:
@@ -106,33 +118,39 @@ class Splitter:
             redact(parsed, self._redactor)
 
     def _accept(self, signal: Signal, origin: Origin, record: Bytes, trace_id: bytes, batch: Batch) -> Bytes | None:
-        fit, fault = self._fit(signal, record, MAX_MESSAGE_BYTES - origin.size - FRAMING_BYTES, trace_id)
+        fit, fault, values = self._fit(signal, record, MAX_MESSAGE_BYTES - origin.size - FRAMING_BYTES, trace_id)
+        batch.values += values
+        if batch.values > _MAX_REQUEST_VALUES:
+            raise TooLarge(f"The request holds more than {_MAX_REQUEST_VALUES:,} values. Send smaller batches.")
         if fault:
             batch.rejected[fault] += 1
         else:
             batch.accepted += 1
         return fit
 
-    def _fit(
-        self, signal: Signal, record: Bytes, room: int, trace_id: bytes | None = None
-    ) -> tuple[Bytes | None, str | None]:
-        """The record or what remains of it, and its fault."""
+    def _fit(self, signal: Signal, record: Bytes, room: int, trace_id: bytes | None = None) -> _Fit:
         fault = _TOO_LARGE if len(record) > room else None
         parsed = None if fault else parse(signal.record, record)
         if parsed is None:
             fault = fault or _UNREADABLE
             parsed = remains(signal.record, record, room)
         if parsed is None or (trace_id and not _has_ids(parsed, trace_id)):
-            return None, fault or _BAD_ID
+            return _Fit(None, fault or _BAD_ID)
         self._redact(parsed)
-        record = parsed.SerializeToString()
-        if len(record) > room:  # Mending and redacting can make it longer.
-            rest = remains(signal.record, record, room)
-            return rest.SerializeToString() if rest else None, _TOO_LARGE
-        return record, fault
+        encoded = parsed.SerializeToString()
+        values = values_in(parsed, encoded)
+        if values > MAX_RECORD_VALUES:
+            fault, room = _TOO_INTRICATE, _REMAINS_OF_INTRICATE_BYTES
+        if len(encoded) <= room:
+            return _Fit(encoded, fault, values)
+        # Also where mending or redacting has made it longer.
+        if (rest := remains(signal.record, encoded, room)) is None:
+            return _Fit(None, fault or _TOO_LARGE)
+        encoded = rest.SerializeToString()
+        return _Fit(encoded, fault or _TOO_LARGE, values_in(rest, encoded))
 
     def _redacted_export(self, signal: Signal, batch: Batch, others: list[Placed]) -> bytes:
-        fitted = ((origin, self._fit(signal, record, MAX_MESSAGE_BYTES)[0]) for origin, record in others)
+        fitted = ((origin, self._fit(signal, record, MAX_MESSAGE_BYTES).record) for origin, record in others)
         rest = pack((origin, record) for origin, record in fitted if record is not None)
         # Exports laid end to end are one export.
         return b"".join([*(message.value for message in batch.messages), rest])
