@@ -81,7 +81,7 @@ class App(Model):
     seconds_to_detect: float | None
     """How long a drop of 0.10 would take to see."""
     since: int
-    """The period, which begins no earlier than the app did."""
+    """With `until`, what `times` covers: the period, less what lies before the app or long after its newest score."""
     until: int
     step: int
     times: list[int]

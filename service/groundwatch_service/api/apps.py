@@ -83,8 +83,10 @@ def _app(
     for (metric, _), of_judge in overview.totals_by_judge(connection, *whole).items():
         totals[metric] += of_judge
 
-    step = _step(until - since, [one.scored for one in totals.values()], finest)
-    times = range(int(since // step) * step, ceil(until), step)
+    # After the newest score the line shows some of the silence, but not so much that the scores are squeezed.
+    end = min(until, row.scored_time + 1 + (row.scored_time - since) / 5) if row.scored_time >= since else until
+    step = _step(end - since, [one.scored for one in totals.values()], finest)
+    times = range(int(since // step) * step, ceil(end), step)
     means = overview.means_over_time(connection, row.app, times.start, times.stop, step)
     incidents = [
         incident

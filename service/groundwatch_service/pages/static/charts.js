@@ -56,7 +56,7 @@ function draw(element) {
       ...size(),
       padding: large ? [8, 4, 0, 0] : [5, 2, 4, 0],
       legend: { show: false },
-      cursor: { y: false, drag: { x: false } },
+      cursor: { y: false, drag: { x: false, click: () => {} } },
       scales: { x: { range: [chart.since, chart.until] }, y: { range: [0, 1] } },
       axes: [
         { ...axis, size: 22, gap: 6, space: 84, grid: { show: false }, values: (_, times, __, ___, gap) => times.map((time) => label(time, gap)) },
