@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-all lint kafka stack faults
+.PHONY: install demo test test-all lint kafka stack faults generated
 
 install: .venv/.installed
 
@@ -35,3 +35,8 @@ stack: install
 
 faults: install
 	$(BIN)/python -m benchmarks.faults $(ARGS)
+
+# Files that are made from others. Tests fail while one is out of date.
+generated: install
+	$(BIN)/python -m dashboards
+	$(BIN)/python -m harness.generate

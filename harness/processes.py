@@ -53,7 +53,7 @@ class Process:
     ) -> None:
         self.command = [str(part) for part in command]
         self.log = log
-        self._env = {**os.environ, **(env or {})}
+        self.environ = {**os.environ, **(env or {})}
         self._user = user
         self._child: subprocess.Popen[bytes] | None = None
 
@@ -73,7 +73,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=self._env,
+                env=self.environ,
                 cwd=self.log.parent,
                 user=self._user,
             )

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -24,15 +25,21 @@ QUICK_ASSEMBLY = {
 class HttpProcess(Process):
     url: str
 
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        """Sent with every request."""
+        return {}
+
     def get(self, path: str) -> bytes:
-        with urlopen(self.url + path, timeout=30) as reply:
+        with urlopen(Request(self.url + path, headers=self.headers), timeout=30) as reply:
             return bytes(reply.read())
 
     def get_json(self, path: str) -> Any:
         return json.loads(self.get(path))
 
     def post(self, path: str, body: bytes, content_type: str = "application/json") -> bytes:
-        with urlopen(Request(self.url + path, body, {"Content-Type": content_type}), timeout=30) as reply:
+        headers = {"Content-Type": content_type, **self.headers}
+        with urlopen(Request(self.url + path, body, headers), timeout=30) as reply:
             return bytes(reply.read())
 
 

@@ -1,0 +1,30 @@
+# docker build --target slim  -t groundwatch:0.1.0 .        receivers, sidecars, monitors and LLM-judged scorers
+# docker build --target local -t groundwatch:0.1.0-local .  adds the local judge, with the CPU build of torch
+
+FROM python:3.12.12-slim-bookworm AS build-slim
+RUN pip install --no-cache-dir uv
+ENV VIRTUAL_ENV=/opt/groundwatch UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
+WORKDIR /source
+COPY pyproject.toml README.md LICENSE ./
+COPY groundwatch groundwatch
+COPY consumers consumers
+COPY service service
+RUN uv venv "$VIRTUAL_ENV" && uv pip install .
+
+FROM build-slim AS build-local
+RUN uv pip install --torch-backend cpu ".[local]"
+
+FROM python:3.12.12-slim-bookworm AS runtime
+RUN useradd --uid 10001 --create-home groundwatch && install -d -o groundwatch /data /home/groundwatch/.cache
+ENV PATH=/opt/groundwatch/bin:$PATH HF_HUB_DISABLE_TELEMETRY=1
+USER 10001
+WORKDIR /data
+EXPOSE 4317 4318
+ENTRYPOINT ["groundwatch"]
+CMD ["serve", "--host", "0.0.0.0"]
+
+FROM runtime AS local
+COPY --from=build-local /opt/groundwatch /opt/groundwatch
+
+FROM runtime AS slim
+COPY --from=build-slim /opt/groundwatch /opt/groundwatch
