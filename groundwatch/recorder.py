@@ -118,6 +118,8 @@ class Recording:
         self._span = tracer.start_span(encoding.ANSWER_SPAN)
         self._token: Any = None
         self._chunks: list[Chunk] | None = None
+        self._unreadable = 0
+        """Calls of `chunks` that failed. A part of the context is worse than none."""
         self._answer: str | None = None
         self._users = 0
         """The block and the streams that are still open. The last to close ends the span."""
@@ -128,9 +130,11 @@ class Recording:
         A chunk is a text, a `Chunk`, a mapping with `text` and perhaps `id` and `score`, or a document of LangChain,
         LlamaIndex or Haystack.
         """
+        self._unreadable += 1
         with _never_raising():
             added = [as_chunk(chunk) for chunk in ([chunks] if isinstance(chunks, str) else chunks)]
             self._chunks = (self._chunks or []) + added
+            self._unreadable -= 1
 
     def answer(self, text: str | None) -> None:
         """Set what the user gets."""
@@ -209,7 +213,7 @@ class Recording:
         attributes = encoding.answer_attributes(interaction)
         if self._answer is None:
             del attributes[encoding.OUTPUT]
-        if self._chunks is None:  # The app's other spans may still tell them.
+        if self._chunks is None or self._unreadable:  # The app's other spans may still tell them.
             del attributes[encoding.CHUNK_COUNT]
         else:
             retrieval = encoding.retrieval_attributes(interaction.query, self._chunks)

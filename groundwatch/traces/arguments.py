@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from groundwatch.traces.messages import is_message, messages_in
-from groundwatch.traces.values import MAX_DEPTH, decode, text_of
+from groundwatch.traces.messages import Message, is_message, messages_in
+from groundwatch.traces.prompts.wording import asks
+from groundwatch.traces.values import MAX_DEPTH, decode, named_values, text_of
 
 _QUESTION_KEY = re.compile(
     r"(?:user|human|customer|original|raw|last)?_?"
@@ -18,6 +19,7 @@ _OTHER_KEY = re.compile(
     r"|^tags$|config|^model|^self$|^id$|_id$|^tools?$|^role$|^type$|^name$",
     re.IGNORECASE,
 )
+_CONTEXT_KEY = re.compile(r"context|document|docs|chunk|passage|sources", re.IGNORECASE)
 _ANSWER_KEYS = ("answer", "final_answer", "response", "reply", "output_text", "generation")
 _RESULT_KEYS = (*_ANSWER_KEYS, "result", "output", "outputs", "text", "content", "message", "messages", "update")
 _MAX_CANDIDATES = 12
@@ -26,8 +28,28 @@ _MAX_CANDIDATES = 12
 def questions_in(value: Any) -> list[tuple[str, bool]]:
     """Texts that may be the question, the likeliest first, each with whether its name or place says that it is."""
     found = dict.fromkeys(_candidates(value, named=True, depth=0))
-    ranked = sorted(found, key=lambda item: (not item[1], not _asks(item[0]), -min(item[0].count(" "), 3)))
+    ranked = sorted(found, key=lambda item: (not item[1], not asks(item[0]), -min(item[0].count(" "), 3)))
     return ranked[:_MAX_CANDIDATES]
+
+
+def prompt_in_arguments(value: Any) -> list[Message]:
+    """For a function of the app's own that stands for the model call, and takes the question and the context."""
+    if not isinstance(value, dict) or any(is_message(item) for _, item in named_values(value)):
+        return []
+    positional, named = value.get("args"), value.get("kwargs")
+    given = [*((named if isinstance(named, dict) else {}) | value).items()]
+    given += [
+        ("context", item) for item in (positional if isinstance(positional, list) else ()) if isinstance(item, list)
+    ]
+    context = next(
+        (item for key, item in given if _CONTEXT_KEY.search(str(key)) and isinstance(item, list | str)), None
+    )
+    if context is None or not (questions := questions_in(value)):
+        return []
+    shown = (
+        Message("system", f"Context:\n{context}") if isinstance(context, str) else Message("system", documents=context)
+    )
+    return [shown, Message("user", questions[0][0])]
 
 
 def answer_in(value: Any, depth: int = 0) -> str | None:
@@ -54,10 +76,6 @@ def answer_field(value: Any) -> str | None:
     if not isinstance(value, dict):
         return None
     return next((text for key in _ANSWER_KEYS if (text := text_of(value.get(key)))), None)
-
-
-def _asks(text: str) -> bool:
-    return text.rstrip().endswith(("?", "？", "؟"))
 
 
 def _candidates(value: Any, *, named: bool, depth: int) -> Iterator[tuple[str, bool]]:

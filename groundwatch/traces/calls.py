@@ -5,11 +5,13 @@ from functools import cached_property
 
 from groundwatch.traces.arguments import answer_field
 from groundwatch.traces.messages import Message, ToolUse
+from groundwatch.traces.prompts.wording import MENTIONS_CONTEXT, QUESTION_LABEL, asks
 from groundwatch.traces.steps import Step
 from groundwatch.traces.tree import Tree
 from groundwatch.traces.values import decode, is_broken_json
 
 _ACTION = re.compile(r"^Action: *(\S+)\s+Action Input:", re.MULTILINE)
+_FLAT_PROMPTS = ("llm.input_messages.", "gen_ai.prompt.0.")
 _OBSERVATION = "Observation:"
 
 
@@ -18,15 +20,8 @@ class Call:
         self.step = step
         self.tree = tree
         self.messages = _with_spoken_tools(step.prompt)
-        answered = [
-            i for i, message in enumerate(self.messages[:-1]) if message.role == "assistant" and not message.calls
-        ]
-        # What an assistant says between a question and a tool's result does not end the turn.
-        asked = max(
-            (i for i, message in enumerate(self.messages) if message.role == "user" and message.text), default=0
-        )
-        turn_start = max((i + 1 for i in answered if i < asked), default=0)
-        self.current = [m for i, m in enumerate(self.messages) if i >= turn_start or m.role == "system"]
+        start = _start_of_turn(self.messages)
+        self.current = [message for i, message in enumerate(self.messages) if i >= start or message.role == "system"]
         """Without the earlier turns of a chat."""
 
     @cached_property
@@ -39,19 +34,35 @@ class Call:
         """What tools returned in this turn, each named as its call was."""
         names = {call.id: call.name for message in self.current for call in message.calls}
         replied = self.step.reply.results if self.step.reply else []
-        results = [result for message in self.current for result in message.results] + replied
-        return [ToolUse(result.name or names.get(result.id, ""), result.id, result.value) for result in results]
+        return [
+            ToolUse(result.name or names.get(result.id, ""), result.id, result.value)
+            for result in [result for message in self.current for result in message.results] + replied
+            # Langfuse lists the tools on offer as messages.
+            if not (isinstance(result.value, dict) and result.value.get("type") == "function")
+        ]
 
     @cached_property
     def prompt_is_cut(self) -> bool:
-        if any(self.tree.is_cut(message.text) for message in self.current):
-            return True
-        if any(isinstance(result.value, str) and self.tree.is_cut(result.value) for result in self.results):
-            return True
+        return bool(self.cut_messages)
+
+    @cached_property
+    def cut_messages(self) -> list[Message]:
+        """Those that a length limit has shortened. Where it cut JSON, all that followed is gone too."""
+        cut = [
+            message
+            for message in self.current
+            if any(
+                isinstance(text, str) and self.tree.is_cut(text)
+                for text in (message.text, *(r.value for r in message.results))
+            )
+        ]
         # Flat attributes survive where the request as one JSON value does not.
-        flat = any(key.startswith(("llm.input_messages.", "gen_ai.prompt.0")) for key in self.step.attributes)
-        values = (self.step.input, self.step.value("gen_ai.system_instructions"))
-        return self.tree.length_limit is not None and not flat and any(map(is_broken_json, values))
+        if self.tree.length_limit and not any(key.startswith(_FLAT_PROMPTS) for key in self.step.attributes):
+            if is_broken_json(self.step.input):
+                cut += self.messages[-1:] or [Message("user")]
+            if is_broken_json(self.step.value("gen_ai.system_instructions")):
+                cut += [message for message in self.messages if message.role == "system"]
+        return cut
 
     @cached_property
     def said(self) -> str | None:
@@ -66,17 +77,33 @@ class Call:
     @cached_property
     def asked(self) -> tuple[Step, str] | None:
         """The outermost step around this call that was given the question, and that question."""
-        if named := nearest(self.tree.named_questions, self.step):
-            earlier = [step for step in named if step.span.start <= self.step.span.end] or named[:1]
+        if mapped := nearest(self.tree.named_questions, self.step):
+            earlier = [step for step in mapped if step.span.start <= self.step.span.end] or mapped[:1]
             if earlier[-1].questions:
                 return earlier[-1], earlier[-1].questions[0][0]
-        ancestors = [step for step in self.step.ancestors() if step.kind != "generation" or step.verbatim][::-1]
+        ancestors = [step for step in self.step.ancestors() if step.kind != "generation"][::-1]
         for step in ancestors:
-            if question := next((text for text, named in step.questions if self._was_asked(text, named, step)), None):
-                return step, question
-        if self.texts and not self.prompt_is_cut and any(message.role == "user" for message in self.texts):
+            if given := [text for text, named in step.questions if self._was_asked(text, named, step)]:
+                # Beside the question, a pipeline may be given keywords from it to search for.
+                return step, next((text for text in given if given[0] in text and asks(text)), given[0])
+        if not self.prompt_is_cut and any(message.role == "user" for message in self.texts):
             return None
         return next(((step, text) for step in ancestors for text, named in step.questions if named), None)
+
+    @property
+    def asker(self) -> Step | None:
+        return self.asked[0] if self.asked else None
+
+    @cached_property
+    def returned(self) -> str | None:
+        """What the step that was asked gave back, or else the outermost step within it that says."""
+        around = list(self.step.ancestors())
+        for step in reversed([step for step in around if step.is_within(self.asker)] if self.asker else around[:1]):
+            if step.kind not in ("generation", "tool") and (text := step.returned) and not self.tree.is_cut(text):
+                return text
+            if step.output:
+                break
+        return None
 
     def _was_asked(self, text: str, named: bool, around: Step) -> bool:
         """An argument is the question if this call, or a rewrite or a search before it, was given it."""
@@ -85,18 +112,17 @@ class Call:
             return any(message.text == text for message in self.texts)
         if any(text in message.text for message in self.texts if named or message.role == "user"):
             return True
-        if any(
-            text in message.text for message in self.messages if message.role == "user" and message not in self.texts
-        ):
+        earlier = [
+            step
+            for step in (*self.tree.retrievals, *self.tree.generations)
+            if step.span.start <= self.step.span.start and step is not self.step and step.is_within(around)
+        ]
+        searched_again = bool(earlier) and max(earlier, key=lambda step: step.span.start).kind == "retrieval"
+        if searched_again and any(text in message.text for message in self.messages if message.role == "user"):
             return False  # An earlier turn's.
-        for step in self.tree.retrievals + self.tree.generations:
-            if step.span.start <= self.step.span.start and step is not self.step and step.is_within(around):
-                given = (
-                    [m.text for m in step.prompt[-2:]] if step.kind == "generation" else [q for q, _ in step.questions]
-                )
-                if any(text in other for other in given):
-                    return True
-        return named and any(text in question for question, _ in self.step.questions[:1])
+        return any(text in given for step in earlier for given in _given_to(step)) or (
+            named and any(text in given for given, _ in self.step.questions[:1])
+        )
 
 
 def nearest(steps: list[Step], to: Step) -> list[Step]:
@@ -110,6 +136,29 @@ def nearest(steps: list[Step], to: Step) -> list[Step]:
             if within := by_ancestor.get(outer.span.span_id):
                 return within
     return steps
+
+
+def _given_to(step: Step) -> list[str]:
+    if step.kind == "generation":
+        return [message.text for message in step.prompt[-2:]]
+    return [text for text, _ in step.questions]
+
+
+def _start_of_turn(messages: list[Message]) -> int:
+    asked = max((i for i, message in enumerate(messages) if message.role == "user" and message.text), default=0)
+    for index in range(asked - 1, -1, -1):
+        reply = messages[index]
+        if reply.role == "assistant" and not reply.calls and not (index and _hands_over(messages[index - 1], reply)):
+            return index + 1
+    return 0
+
+
+def _hands_over(message: Message, reply: Message) -> bool:
+    """Some apps give the context as a turn of its own, which they answer themselves with an "OK"."""
+    text = message.text
+    if message.role != "user" or len(reply.text) > 120 or len(text) < 150 or not MENTIONS_CONTEXT.search(text[:150]):
+        return False
+    return not (QUESTION_LABEL.search(text) or asks(text) or "?" in text.partition("\n")[0][:150])
 
 
 def _with_spoken_tools(messages: list[Message]) -> list[Message]:

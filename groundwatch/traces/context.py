@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import pairwise
 
 from groundwatch.records import ChunkSource
 from groundwatch.traces.calls import Call
@@ -14,7 +14,7 @@ from groundwatch.traces.prompts.splitting import SHIELD
 from groundwatch.traces.prompts.structured import Region
 from groundwatch.traces.searches import Searches, documents_elsewhere, gap_by_length, tool_documents
 from groundwatch.traces.steps import Step
-from groundwatch.traces.values import named_values
+from groundwatch.traces.values import flatten
 
 _SENTENCE = re.compile(r"(?:^|(?<=[.!?。\n]))[^.!?。\n:{}<>=|]{30,}+[.!?。]")
 _UNEXPLAINED = 150
@@ -34,42 +34,64 @@ class Context:
     regions: list[tuple[Message, int, int]] = field(default_factory=list)
     """The part of each message that they take up."""
 
+    @property
+    def texts(self) -> list[str]:
+        return [document.text or "" for document in self.documents]
+
+    @property
+    def from_retriever(self) -> bool:
+        return any(step.kind == "retrieval" for step in self.steps)
+
 
 def context_of(call: Call, searches: Searches) -> Context | None:
     """None if nothing suggests that the call was given any."""
     if searches.verbatim:
         return _as_recorded(searches, in_prompt=True)
-    known = _find_in_prompt(call, searches.lists, "retriever", with_history=bool(searches.fresh))
+    if searches.fresh and not searches.gap and _holds_only_the_question(call):
+        return _as_recorded(searches, in_prompt=False)
+    known = _find_in_prompt(call, searches.lists, with_history=bool(searches.fresh))
     if known and not searches.gap and not call.prompt_is_cut and not _leaves_prose_unexplained(known):
         return known
-    if not (call.prompt_is_cut and searches.fresh and not searches.gap):
-        if shown := _as_shown(call, searches, known):
-            return shown
+    recorded_is_better = call.prompt_is_cut and searches.fresh and not searches.gap
+    if not recorded_is_better and (shown := _as_shown(call, searches, known)):
+        return shown
     if known and not call.prompt_is_cut:
         return replace(known, gap=searches.gap)
     return _as_recorded(searches, in_prompt=known is not None) if searches.fresh else None
 
 
+def _holds_only_the_question(call: Call) -> bool:
+    """As a span that the app writes by hand often does."""
+    alone = call.messages[0].text if len(call.messages) == 1 else None
+    return alone is not None and call.asked is not None and alone == call.asked[1] and "\n" not in alone
+
+
 def _as_shown(call: Call, searches: Searches, known: Context | None) -> Context | None:
     """What the prompt holds, where no retriever accounts for it."""
-    others = _find_in_prompt(call, documents_elsewhere(call), "retriever", with_history=False)
-    if others and not call.prompt_is_cut and not _leaves_prose_unexplained(others):
-        enough = max(searches.count or 0, len(known.documents) + 1 if known else 0)
-        if len(others.documents) >= enough or (not known and searches.gap):
-            return _with_ids(others, searches)
-    attached = documents_in([part for message in call.current for part in message.documents])
-    read = (
-        Context(attached, "prompt", [call.step])
-        if attached
-        else _from_tools(call) or _from_wording(call, searches, known)
-    )
+    others = _find_in_prompt(call, documents_elsewhere(call), with_history=False)
+    if others and (call.prompt_is_cut or _leaves_prose_unexplained(others)):
+        others = None
+    if others and (not known or len(others.documents) > len(known.documents)):
+        return _with_ids(others, searches)
+    if attached := documents_in([part for message in call.current for part in message.documents]):
+        return Context([item for item in attached if item.text], "prompt", [call.step])
+    read = _from_tools(call) or _from_wording(call, searches, known)
     if read is None or (known and not searches.gap and not _covers(read, known)):
-        return others
-    if call.prompt_is_cut and not any(
-        end < len(message.text) - 1 and message.text[end:].strip() for message, _, end in read.regions
-    ):
+        return None
+    if searches.count == 0 and read.source == "prompt" and sum(map(len, read.texts)) < _UNEXPLAINED:
+        return replace(read, documents=[], guessed=False)  # The app's own words for an empty result.
+    if read.source == "prompt" and not _ends_before_the_cut(read, call, searches):
         return replace(read, gap=gap_by_length(call.tree))
     return _with_ids(read, searches)
+
+
+def _ends_before_the_cut(context: Context, call: Call, searches: Searches) -> bool:
+    """Only the question after it proves that a context in a cut message is whole."""
+    questions = [call.asked[1].strip()] if call.asked else searches.queries
+    return all(
+        message not in call.cut_messages or any(question in message.text[end:] for question in questions)
+        for message, _, end in context.regions
+    )
 
 
 def _as_recorded(searches: Searches, *, in_prompt: bool) -> Context:
@@ -77,14 +99,12 @@ def _as_recorded(searches: Searches, *, in_prompt: bool) -> Context:
     return Context(documents, "retriever", steps, in_prompt, any(step.guessed for step in steps), searches.gap)
 
 
-def _find_in_prompt(
-    call: Call, lists: list[tuple[Step, list[Document]]], source: ChunkSource, *, with_history: bool
-) -> Context | None:
+def _find_in_prompt(call: Call, lists: list[tuple[Step, list[Document]]], *, with_history: bool) -> Context | None:
     if not lists:
         return None
     groups = [documents for _, documents in lists]
-    results = [Message("tool", _flatten(result.value)) for result in call.results]
-    attached = [Message("user", _flatten(message.documents)) for message in call.current if message.documents]
+    results = [Message("tool", flatten(result.value)) for result in call.results]
+    attached = [Message("user", flatten(message.documents)) for message in call.current if message.documents]
     # Some apps hand the context over as a turn of its own, before the question.
     for messages in (call.texts + attached + results, call.messages if with_history else []):
         found = [(message, located) for message in messages if (located := locate(groups, message.text))]
@@ -92,30 +112,28 @@ def _find_in_prompt(
             documents = distinct([item.document for _, located in found for item in located])
             texts = {document.text for document in documents}
             steps = [step for step, listed in lists if any(document.text in texts for document in listed)]
-            context = Context(documents, source, steps or [lists[0][0]])
+            context = Context(documents, "retriever", steps or [lists[0][0]])
             context.regions = [(message, item.start, item.end) for message, located in found for item in located]
             return context
     return None
 
 
-def _flatten(value: Any) -> str:
-    return "\n".join(item for _, item in named_values(value) if isinstance(item, str))
-
-
 def _leaves_prose_unexplained(context: Context) -> bool:
     """As when the app widens each hit to the passage around it, or adds texts from a search that left no span."""
-    for (message, _, end), (following, start, _) in zip(context.regions, context.regions[1:], strict=False):
-        if following is message and message.role != "tool" and start - end > _UNEXPLAINED:
+    for (message, _, end), (following, start, _) in pairwise(context.regions):
+        if following is message and message.role != "tool" and start - end > 30:
             between = message.text[end:start]
-            for document in context.documents:  # Two searches may have put the same text in twice.
-                between = between.replace((document.text or "").strip(), "")
-            if sum(map(len, _SENTENCE.findall(between))) > _UNEXPLAINED:
+            for text in context.texts:  # Two searches may have put the same text in twice.
+                between = between.replace(text.strip(), "\n")
+            sentences = list(_SENTENCE.finditer(between))
+            goes_on = bool(sentences) and sentences[0].start() == 0 and between.lstrip(" ")[:1].isalnum()
+            if goes_on or sum(len(sentence[0]) for sentence in sentences) > _UNEXPLAINED:
                 return True
     return False
 
 
 def _covers(read: Context, known: Context) -> bool:
-    return sum(len(item.text or "") for item in read.documents) > sum(len(item.text or "") for item in known.documents)
+    return sum(map(len, read.texts)) > sum(map(len, known.texts))
 
 
 def _from_tools(call: Call) -> Context | None:
@@ -126,36 +144,37 @@ def _from_tools(call: Call) -> Context | None:
 
 
 def _from_wording(call: Call, searches: Searches, known: Context | None) -> Context | None:
-    users = [message for message in call.texts if message.role == "user"]
-    questions = [call.asked[1].strip()] if call.asked else []
-    questions += searches.queries + [message.text.strip() for message in users[-1:]]
     found: list[tuple[Message, Region]] = []
-    # The longest message is the one to hold a search's result that nothing announces.
-    longest = max(call.texts, key=lambda message: len(message.text), default=None)
     for message in call.texts:
-        others = [question for question in questions if len(question) < len(message.text) / 2]
-        alone = not users or (message.role == "user" and len(users) == 1)
-        clues = Clues(
-            others, alone, bool(searches.fresh) and searches.count != 0 and message is longest, searches.count
-        )
-        if message.text.strip() not in searches.queries and (region := find_context(_shielded(message, known), clues)):
+        is_question = message.text.strip() in searches.queries
+        if not is_question and (region := find_context(_shielded(message, known), _clues(message, call, searches))):
             found.append((message, region))
-    # Instructions that speak about the context can pass for a little of it.
-    if len(found) > 1:
-        most = max(region.end - region.start for _, region in found)
-        found = [
-            (message, region)
-            for message, region in found
-            if message.role == "user" or region.end - region.start == most or not region.pieces.guessed
-        ]
     if not found:
         return None
+    # A system message that speaks about the context can pass for a little of it.
+    _, largest = max(found, key=lambda pair: pair[1].end - pair[1].start)
+    found = [(m, region) for m, region in found if region is largest or m.role == "user" or not region.pieces.guessed]
     documents = [document for _, region in found for document in region.pieces.documents]
     for document in documents:
         document.text = document.text and document.text.replace(SHIELD, "\n")
     regions = [(message, region.start, region.end) for message, region in found]
     guessed = any(region.pieces.guessed for _, region in found)
     return Context(distinct(documents), "prompt", [call.step], guessed=guessed, regions=regions)
+
+
+def _clues(message: Message, call: Call, searches: Searches) -> Clues:
+    users = [other for other in call.texts if other.role == "user"]
+    questions = [*(call.asked[1:] if call.asked else ()), *searches.queries, *(user.text for user in users[-1:])]
+    holds_question = not users or users == [message]
+    is_longest = message is max(call.texts, key=lambda other: len(other.text))
+    # Hits whose text was not recorded must be somewhere, and a question of one line leaves no room for them.
+    holds_hits = searches.gap is not None and is_longest and not (holds_question and "\n" not in message.text.strip())
+    return Clues(
+        questions=[question.strip() for question in questions if len(question) < len(message.text) / 2],
+        holds_question=holds_question,
+        retrieved=holds_hits,
+        expected=None if searches.sifted else searches.count,
+    )
 
 
 def _shielded(message: Message, known: Context | None) -> str:
@@ -170,7 +189,7 @@ def _shielded(message: Message, known: Context | None) -> str:
 def _with_ids(context: Context, searches: Searches) -> Context:
     """A retriever that recorded only ids and scores lists them in the prompt's order, unless they were reranked."""
     listed = searches.documents(with_text=False)
-    if not context.guessed and len(listed) <= len(context.documents) == searches.count and not searches.reranked:
+    if not context.guessed and len(listed) <= len(context.documents) == searches.count and not searches.sifted:
         for index, (read, known) in enumerate(zip(context.documents, listed, strict=False)):
             if not known.text or (read.text or "").startswith(known.text.strip()[:40]):
                 score = read.score if known.score is None else known.score

@@ -57,6 +57,8 @@ def apply_mapping(mapping: AppMapping, tree: Tree) -> None:
         tree.retrievals = _steps(mapping.chunks, "retrieval", tree)
     if mapping.answer:
         tree.generations = _steps(mapping.answer, "generation", tree)
+    found = {"query": tree.named_questions, "chunks": tree.retrievals, "answer": tree.generations}
+    tree.unmatched = [field for field, steps in found.items() if getattr(mapping, field) and not steps]
 
 
 def _steps(place: Place, kind: Kind, tree: Tree) -> list[Step]:

@@ -154,7 +154,8 @@ def _message(value: dict[str, Any], default_role: str, depth: int) -> Message | 
             inner = value.get("content")
             return _message(inner, default_role, depth + 1) if isinstance(inner, dict) and depth < MAX_DEPTH else None
         part = value | {"type": "text"} if "Generation" in str(value.get("type")) else value
-        return message_of(default_role, part, depth)
+        alone = message_of(default_role, part, depth)
+        return alone if alone.text or alone.calls or alone.results or alone.documents else None
     message = message_of(role, first(value, ("parts", "content", "blocks", "text", "refusal")), depth)
     calls = value.get("tool_calls") or ([value["function_call"]] if value.get("function_call") else [])
     if isinstance(calls, list):

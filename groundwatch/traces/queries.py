@@ -64,7 +64,7 @@ def _in_prompt(call: Call, context: Context | None, known: list[str]) -> str | N
             if isinstance(decode(message.text), dict)
             else question_in_template(template, known)
         ):
-            if len(users) == 1 or message is users[-1] and marked_question(template):
+            if len(users) == 1 or (message is users[-1] and marked_question(template)):
                 return question
     for message in reversed(call.texts):
         if question := marked_question(_without_context(message, context) or message.text):

@@ -7,6 +7,7 @@ from groundwatch.traces.calls import Call
 from groundwatch.traces.context import Context
 from groundwatch.traces.prompts.structured import elements
 from groundwatch.traces.searches import RERANKS
+from groundwatch.traces.steps import Step
 from groundwatch.traces.values import decode
 
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning|scratchpad)>.*?</\1>\s*", re.DOTALL)
@@ -32,28 +33,33 @@ _WRITES_SOMETHING_ELSE = re.compile(
     r"|\bextract any part of the context\b",
     re.IGNORECASE,
 )
+_ASKS_FOR_AN_ANSWER = re.compile(
+    r"\b(?:answer|reply|respond) (?:the|only|using|from|based|with|questions)", re.IGNORECASE
+)
+_REVISE = re.compile(
+    r"\b(?:refine|revise|improve|rewrite|correct the|fix|polish|shorten|translate|final answer)", re.IGNORECASE
+)
+_WHOLE_REQUEST = re.compile(r"rag|answer|chain|pipeline|(?<!t)ask|chat|/", re.IGNORECASE)
 
 
-def is_side_work(call: Call, context: Context | None) -> bool:
+def is_side_work(call: Call, context: Context, question: str) -> bool:
     """A rewrite, a grade, a ranking or a title."""
     said = (call.said or "").strip()
-    if any(
-        step.kind in ("retrieval", "rerank") or (step.kind == "other" and _only_reranks(step.span.name))
-        for step in call.step.ancestors()
-    ):
+    if any(_only_finds(step) for step in call.step.ancestors() if step.span is not call.step.span):
         return True
     later = (step for step in call.tree.retrievals if step.span.start > call.step.span.start)
     if any(query.strip() == said.strip('"') for step in later for query, _ in step.questions[:1]):
         return True
-    is_data = isinstance(decode(said), dict | list) and answer_field(said) is None
-    if is_data or (len(said) < 200 and _VERDICT.fullmatch(said)):
-        return said.lower().startswith("doc:") or bool(_SIDE_TASK.search(_instructions(call, context)))
+    instructions = _instructions(call, context).replace(question, "")
+    if _is_verdict(said):
+        return said.lower().startswith("doc:") or bool(_SIDE_TASK.search(instructions))
     # A prompt that asks for an answer may ask for a title or follow-up questions as well.
-    instructions = _instructions(call, context)
-    task = _WRITES_SOMETHING_ELSE.search(instructions)
-    return bool(task) and not re.search(
-        r"\b(?:answer|reply|respond)\b (?:the|only|using|from|based|with|questions)", instructions, re.IGNORECASE
-    )
+    return bool(_WRITES_SOMETHING_ELSE.search(instructions)) and not _ASKS_FOR_AN_ANSWER.search(instructions)
+
+
+def revises(call: Call, context: Context | None) -> bool:
+    """Whether a call that is given an earlier answer is to write a better one."""
+    return not _is_verdict(call.said or "") and bool(_REVISE.search(_instructions(call, context)))
 
 
 def as_shown(said: str, returned: str | None) -> str:
@@ -90,15 +96,22 @@ def _without_workings(said: str) -> str:
     return said
 
 
-def _only_reranks(name: str) -> bool:
-    return bool(RERANKS.search(name)) and not re.search(r"rag|answer|chain|pipeline|ask|chat|/", name, re.IGNORECASE)
+def _is_verdict(said: str) -> bool:
+    is_data = isinstance(decode(said), dict | list) and answer_field(said) is None
+    return is_data or (len(said) < 200 and bool(_VERDICT.fullmatch(said)))
+
+
+def _only_finds(step: Step) -> bool:
+    """Whether a step retrieves or reranks, so that no model call within it answers the user."""
+    name = step.span.name
+    return step.kind in ("retrieval", "rerank") or (bool(RERANKS.search(name)) and not _WHOLE_REQUEST.search(name))
 
 
 def _instructions(call: Call, context: Context | None) -> str:
-    """The prompt without its chunks and without the user's own words."""
+    """The prompt without its chunks."""
     parts = []
     for message in call.texts:
         places = [(start, end) for holder, start, end in context.regions if holder is message] if context else []
         text = message.text[: places[0][0]] + "\n" + message.text[places[-1][1] :] if places else message.text
-        parts.append(text.replace(call.asked[1], "") if call.asked else text)
+        parts.append(text)
     return "\n".join(parts)[:4000]

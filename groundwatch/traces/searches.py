@@ -9,7 +9,7 @@ from groundwatch.traces.documents import Document, documents_in
 from groundwatch.traces.messages import ToolUse, is_message, messages_in
 from groundwatch.traces.prompts.splitting import Pieces
 from groundwatch.traces.prompts.structured import in_block, in_tags
-from groundwatch.traces.prompts.wording import MENTIONS_CONTEXT
+from groundwatch.traces.prompts.wording import MENTIONS_CONTEXT, NOTHING_FOUND
 from groundwatch.traces.steps import Step
 from groundwatch.traces.tree import Tree
 from groundwatch.traces.values import decode, is_broken_json, named_values
@@ -27,7 +27,7 @@ _SEARCH_TOOL = re.compile(
     r"search|retriev|look_?up|query|find|docs|document|knowledge|kb|faq|rag|context|passage|manual|wiki|information",
     re.IGNORECASE,
 )
-_NOTHING_FOUND = re.compile(r"\W*(?:no|nothing|none)\b[^\n]{0,80}", re.IGNORECASE)
+
 _MAX_EARLIER = 4
 _MAX_STEPS_ELSEWHERE = 60
 
@@ -50,8 +50,11 @@ class Searches:
         """Every list of documents that the prompt may draw on, the last word on them first."""
 
     @property
-    def reranked(self) -> bool:
-        return bool(self._rerankers)
+    def sifted(self) -> bool:
+        """Whether a reranker, or a model that graded them, may have dropped or reordered the hits."""
+        start, end = self.fresh[-1].span.start if self.fresh else 0, self._call.step.span.start
+        grades = [step for step in self._call.tree.generations if start < step.span.start < end and step.reply]
+        return bool(self._rerankers or grades)
 
     @property
     def queries(self) -> list[str]:
@@ -210,7 +213,7 @@ def _found_by_tool(name: str, value: object) -> Pieces | None:
             return Pieces([document for document in documents if document.text], guessed=False)
     if not isinstance(value, str) or value.startswith(("Error", "error")):
         return None
-    if searches and _NOTHING_FOUND.fullmatch(value):
+    if searches and NOTHING_FOUND.fullmatch(value):
         return Pieces([], guessed=False)
     if len(value) < (40 if searches else 200):
         return None

@@ -16,6 +16,10 @@ def why_skipped(tree: Tree, turns: list[Turn]) -> tuple[SkipReason, str]:
     """`turns` are those that were found, and lack their question or the end of their answer."""
     if not tree.steps:
         return "incomplete", "Only log records arrived, and no span. Export the app's traces to groundwatch too."
+    if tree.unmatched:
+        places = " or ".join(f"the {field}" for field in tree.unmatched)
+        reason: SkipReason = "content_missing" if tree.retrievals or tree.generations else "not_rag"
+        return reason, f"No span has the name, attribute and path that extraction.mappings gives for {places}."
     if tree.judge_calls and not tree.generations:
         return "not_rag", "These are groundwatch's own judge calls, which are never judged."
     if not tree.generations:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from groundwatch.traces.arguments import answer_field, answer_in, questions_in
+from groundwatch.traces.arguments import answer_field, answer_in, prompt_in_arguments, questions_in
 from groundwatch.traces.documents import Document, documents_in
 from groundwatch.traces.messages import Message, prompt_in, reply_in
 from groundwatch.traces.otlp import LogEvent, Span
@@ -55,7 +55,7 @@ class Step:
         return self.value(*self.output_keys)
 
     def read_prompt(self) -> list[Message]:
-        return prompt_in(self.input)
+        return prompt_in_arguments(self.input) or prompt_in(self.input)
 
     def read_reply(self) -> Message | None:
         if is_broken_json(self.output):
@@ -122,4 +122,8 @@ class Step:
             step = step.parent
 
     def is_within(self, other: "Step") -> bool:
-        return self.span is other.span or any(step.span is other.span for step in self.ancestors())
+        return other.span.span_id in self._lineage
+
+    @cached_property
+    def _lineage(self) -> set[str]:
+        return {step.span.span_id for step in (self, *self.ancestors())}

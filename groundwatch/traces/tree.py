@@ -36,29 +36,29 @@ class Tree:
         self.judge_calls = len(calls) - len(self.generations)
         self.named_questions: list[Step] = []
         """The steps that the settings name as holding the question."""
+        self.unmatched: list[str] = []
+        """The fields for which the settings name a place that no span has."""
 
     def is_cut(self, text: str) -> bool:
         """Whether a limit on the length of attributes has shortened this text."""
-        return len(text) == self.length_limit or bool(_CUT_MARK.search(text[-90:]))
+        return len(text) == self.length_limit or (text.endswith(("]", ">", ")")) and bool(_CUT_MARK.search(text[-90:])))
 
     @cached_property
     def length_limit(self) -> int | None:
         """Nothing reports this limit, but it leaves the longest values equally long, and broken."""
-        longest: dict[str, str] = {}
-        length = _MIN_LIMIT
-        for step in self.steps:
-            for key, text in step.attributes.texts():
-                if len(text) > length:
-                    longest, length = {}, len(text)
-                if len(text) == length:
-                    longest[text] = key
-        if any(is_broken_json(text) for text in longest):
+        keys = {text: key for step in self.steps for key, text in step.attributes.texts() if len(text) >= _MIN_LIMIT}
+        length = max(map(len, keys), default=0)
+        longest = [text for text in keys if len(text) == length]
+        if any(map(is_broken_json, longest)):
             return length
-        # Chunks of one fixed size are equally long too.
-        others = [text for text, key in longest.items() if "document" not in key and not text.endswith(("}", "]"))]
-        is_round = length % 50 == 0 or (length & (length - 1) == 0) or (length & (length + 1) == 0)
-        unfinished = any(text.rstrip()[-1:].isalnum() or text.endswith((" ", ",")) for text in others)
-        return length if others and (len(longest) > 1 or (is_round and unfinished)) else None
+        # Chunks of one fixed size are equally long too, and a prompt that ends with a whole chunk is not cut.
+        shorter = tuple(text for text in keys if len(text) < length)
+        suspects = [
+            text for text in longest if "document" not in keys[text] and not text.endswith(("}", "]", *shorter))
+        ]
+        is_round = length % 100 == 0 or length.bit_count() == 1 or (length + 1).bit_count() == 1
+        unfinished = any(text[-1].isalnum() or text.endswith((" ", ",")) for text in suspects)
+        return length if suspects and (len(longest) > 1 or (is_round and unfinished)) else None
 
     def _link(self) -> list[Step]:
         """Spans that are their own ancestors, or lie absurdly deep, become roots."""
@@ -104,7 +104,12 @@ def _innermost(calls: list[Step]) -> list[Step]:
 
 def _same_call(one: Step, other: Step) -> bool:
     overlap = one.span.start <= other.span.start and other.span.end <= one.span.end
-    return overlap and one.span.scope != other.span.scope and one.reply == other.reply and not other.verbatim
+    return (
+        overlap
+        and one.span.scope != other.span.scope
+        and one.reply == other.reply
+        and not (one.verbatim or other.verbatim)
+    )
 
 
 def _is_judge_call(step: Step) -> bool:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from groundwatch.traces.calls import Call, nearest
 from groundwatch.traces.context import Context, context_of, distinct
 from groundwatch.traces.conventions.recorded import Recorded
+from groundwatch.traces.prompts.questions import marked_question
 from groundwatch.traces.queries import Query, query_of
-from groundwatch.traces.replies import as_shown, is_made_from, is_side_work
+from groundwatch.traces.replies import as_shown, is_made_from, is_side_work, revises
 from groundwatch.traces.searches import Searches
 from groundwatch.traces.steps import Step
 from groundwatch.traces.tree import Tree
+from groundwatch.traces.values import flatten
 
 _MAX_CALLS = 300
 """Of a trace with more model calls, the last so many are read."""
@@ -43,6 +45,7 @@ class _Reader:
         self._tree = tree
         self._calls: list[Call] = []
         self._used: set[Step] = set()
+        self._for_agents: set[Step] = set()
         self._candidates: dict[object, list[Turn]] = {}
 
     def read(self, call: Call) -> None:
@@ -60,104 +63,99 @@ class _Reader:
         retrievals = self._retrievals_for(call)
         fresh = [step for step in retrievals if step not in self._used]
         searches = Searches(call, fresh, [step for step in retrievals if step in self._used])
-        returned = _returned(call)
-        delivered = call.step.verbatim or (returned is not None and is_made_from(returned, said))
-        context = self._with_drafts(call, context_of(call, searches), delivered=delivered)
-        if context is None or (not delivered and is_side_work(call, context)):
+        delivered = call.step.verbatim or _was_delivered(call, said)
+        context = context_of(call, searches)
+        if drafts := self._drafts_in(call, context, searched=bool(fresh)):
+            context = _built_on(drafts, context, call, delivered=delivered)
+        if context is None:
             return
         query = query_of(call, context, searches.fresh, self._calls[-_LOOK_BACK:])
-        answer = said if call.step.verbatim else as_shown(said, returned)
-        key = (call.asked[0] if call.asked else None, query and query.text)
+        if not delivered and is_side_work(call, context, query.text if query else ""):
+            return
+        answer = said if call.step.verbatim else as_shown(said, call.returned)
+        if call.results:
+            self._for_agents.update(turn.step for turn in drafts)
+        key = (call.asker, query and query.text)
         self._candidates.setdefault(key, []).append(Turn(query, context, answer, call.step, call))
         if context.in_prompt or delivered or not call.asked:
             self._used.update(fresh)
 
     def _retrievals_for(self, call: Call) -> list[Step]:
-        span = call.step.span
-        # Another service's clock may be off.
-        before = [
-            s
-            for s in self._tree.retrievals
-            if s.span.start <= span.end
-            or (
-                s.span.resource.get("service.name") != span.resource.get("service.name")
-                and len(self._tree.generations) == 1
-            )
-        ]
-        before = [
-            step for step in before if not step.span.failed and (step.span is span or not call.step.is_within(step))
-        ]
-        if call.asked:
-            if within := [step for step in before if step.is_within(call.asked[0])]:
-                return within
-        return nearest(before, call.step) if len(self._tree.generations) > 1 and call.asked else before
+        """Those that may have served a call."""
+        is_only_call = len(self._tree.generations) == 1
+        usable = [step for step in self._tree.retrievals if _may_serve(step, call.step, trust_clocks=not is_only_call)]
+        if call.asker and (within := [step for step in usable if step.is_within(call.asker)]):
+            return within
+        return nearest(usable, call.step) if call.asker and not is_only_call else usable
 
-    def _with_drafts(self, call: Call, context: Context | None, *, delivered: bool) -> Context | None:
-        """A call that refines, combines or passes on earlier answers rests on their chunks too."""
-        given = [message.text for message in call.texts] + [str(result.value) for result in call.results]
+    def _drafts_in(self, call: Call, context: Context | None, *, searched: bool) -> list[Turn]:
+        """The earlier answers to the same question that this call is given."""
         earlier = [turn for turns in self._candidates.values() for turn in turns][-_LOOK_BACK:]
-        drafts = [
-            turn
-            for turn in earlier
-            if (turn.call.asked and turn.call.asked[0]) is (call.asked and call.asked[0])
-            and any(turn.answer.strip() in text for text in given)
-            and not (
-                context
-                and context.source == "retriever"
-                and any(turn.answer.strip() in (d.text or "") for d in context.documents)
-            )
-        ]
-        if not drafts or not (
-            delivered
-            or call.results
-            or (context and context.in_prompt and context.source == "retriever" and call.asked)
-        ):
-            return (
-                None
-                if drafts
-                and context
-                and context.source == "prompt"
-                and not call.asked
-                and _only_drafts(context, drafts)
-                else context
-            )
-        parts = [turn.context for turn in drafts]
-        if context and context.in_prompt and not _only_drafts(context, drafts):
-            parts.append(context)
-        return replace(
-            parts[-1],
-            documents=distinct([document for part in parts for document in part.documents]),
-            steps=list(dict.fromkeys(step for part in parts for step in part.steps)),
-            guessed=any(part.guessed for part in parts),
-            gap=next((part.gap for part in parts if part.gap), None),
-            regions=context.regions if context else [],
-        )
+        if not earlier:
+            return []
+        told = [message.text for message in (call.messages[-2:] if call.asked else []) + call.texts]
+        results = [flatten(result.value) for result in call.results]
+        chunks = context.texts if context and context.from_retriever else []
+        drafts = []
+        for turn in earlier:
+            answer = turn.answer.strip()
+            given = results + told if _continues(turn, call, searched=searched) else results
+            # An answer may quote a chunk that the next question is given too.
+            if any(answer in text for text in given) and not any(answer in chunk for chunk in chunks):
+                drafts.append(turn)
+        return drafts
 
     def _was_for_an_agent(self, turn: Turn) -> bool:
         tool = next((step for step in turn.step.ancestors() if step.kind == "tool"), None)
-        if tool is None:
-            return False
-        returned = _returned(turn.call)
-        if returned is not None and is_made_from(returned, turn.answer):
+        asked_outside = tool and turn.call.asker and turn.call.asker is not tool and tool.is_within(turn.call.asker)
+        if turn.step in self._for_agents or tool is None:
+            return turn.step in self._for_agents
+        if asked_outside and _was_delivered(turn.call, turn.answer):  # The agent passed it on as it was.
             return False
         return any(not call.step.is_within(tool) for call in self._calls)
 
 
-def _only_drafts(context: Context, drafts: list[Turn]) -> bool:
-    return context.source != "retriever" and any(
-        turn.answer.strip()[:80] in (item.text or "") for turn in drafts for item in context.documents
+def _continues(turn: Turn, call: Call, *, searched: bool) -> bool:
+    """Whether a call may still work on a turn's question. The next question is given its answer too, as history."""
+    if call.asker or turn.call.asker:
+        return call.asker is turn.call.asker
+    marked = marked_question(call.texts[-1].text) if call.texts else None
+    return not searched and (marked is None or turn.query is None or marked == turn.query.text)
+
+
+def _may_serve(retrieval: Step, generation: Step, *, trust_clocks: bool) -> bool:
+    if retrieval.is_within(generation):
+        return not retrieval.span.failed
+    in_time = retrieval.span.start <= generation.span.end
+    # Another service's clock may be off.
+    elsewhere = retrieval.span.resource.get("service.name") != generation.span.resource.get("service.name")
+    return (in_time or (elsewhere and not trust_clocks)) and not (
+        retrieval.span.failed or generation.is_within(retrieval)
     )
 
 
-def _returned(call: Call) -> str | None:
-    """What the step that was asked gave back, or the outermost step within it that says."""
-    outer = [step for step in call.step.ancestors() if call.asked is None or step.is_within(call.asked[0])]
-    for step in reversed(outer if call.asked else outer[:1]):
-        if step.kind not in ("generation", "tool") and (text := step.returned) and not call.tree.is_cut(text):
-            return text
-        if call.asked and step.output:
-            break
-    return None
+def _built_on(drafts: list[Turn], context: Context | None, call: Call, *, delivered: bool) -> Context | None:
+    """A call that refines, combines or passes on earlier answers rests on their chunks too."""
+    texts = context.texts if context and context.in_prompt else []
+    only_drafts = any(turn.answer.strip()[:80] in text for turn in drafts for text in texts)
+    own = [context] if context and texts and not only_drafts else []
+    has_new_chunks = bool(own and set(texts) - {text for turn in drafts for text in turn.context.texts})
+    combines = only_drafts and len(drafts) > 1
+    if not (delivered or call.results or has_new_chunks or combines or revises(call, context)):
+        return None  # It checks the answer, or names the chat.
+    parts = [turn.context for turn in drafts] + own
+    return replace(
+        parts[-1],
+        documents=distinct([document for part in parts for document in part.documents]),
+        steps=list(dict.fromkeys(step for part in parts for step in part.steps)),
+        guessed=any(part.guessed for part in parts),
+        gap=next((part.gap for part in parts if part.gap), None),
+        regions=context.regions if context else [],
+    )
+
+
+def _was_delivered(call: Call, said: str) -> bool:
+    return call.returned is not None and is_made_from(call.returned, said)
 
 
 def _returned_for(call: Call) -> str | None:
@@ -167,11 +165,11 @@ def _returned_for(call: Call) -> str | None:
     is_last = not any(
         step.span.start > call.step.span.start and step.is_within(call.asked[0]) for step in call.tree.generations
     )
-    return _returned(call) if is_last else None
+    return call.returned if is_last else None
 
 
 def _final(turns: list[Turn]) -> Turn:
-    delivered = [turn for turn in turns if (text := _returned(turn.call)) and is_made_from(text, turn.answer)]
+    delivered = [turn for turn in turns if _was_delivered(turn.call, turn.answer)]
     confirmed = [turn for turn in turns if turn.context.in_prompt]
     return (delivered or confirmed or turns[:1])[-1]
 

@@ -14,9 +14,8 @@ MAX_DEPTH = 12
 
 _MAX_LITERAL = 200_000
 _HIDDEN = frozenset({"__REDACTED__", "[REDACTED]", "<REDACTED>", "REDACTED", "[Scrubbed]"})
-_INDEX = re.compile(r"[0-9]{1,9}")
-_PYTHON_OPENING = re.compile(r"""[\[{(]\s*[\[{(]*\s*['"]""")
-_JSON_OPENING = re.compile(r'\[?\s*\[?\s*\{\s*"|\[\s*"')
+_PYTHON_OPENING = re.compile(r"""[\[{(][\s\[{(]*+['"]""")
+_JSON_OPENING = re.compile(r'(?:\[\s*+){0,2}\{\s*+"|\[\s*+"')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 PYTHON_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 
@@ -97,7 +96,7 @@ def unflatten(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]
     for key in attributes:
         if key.startswith(prefix):
             index, _, rest = key[len(prefix) :].partition(".")
-            if _INDEX.fullmatch(index):
+            if index.isdecimal() and len(index) < 10:
                 items.setdefault(int(index), {})[rest] = attributes.get(key)
     return [items[index] for index in sorted(items)]
 
@@ -111,3 +110,8 @@ def named_values(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[s
     elif depth < MAX_DEPTH and isinstance(value, list) and value and not isinstance(value[0], int | float):
         for item in value:
             yield from named_values(item, name, depth + 1)
+
+
+def flatten(value: Any) -> str:
+    """All the texts within a value, one a line."""
+    return "\n".join(item for _, item in named_values(decode(value)) if isinstance(item, str))

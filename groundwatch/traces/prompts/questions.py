@@ -11,8 +11,10 @@ from groundwatch.traces.values import decode
 CONTEXT_MARK = "\n\n\ue000\n\n"
 """Stands where the context was."""
 
-_QUESTION_TAG = re.compile(r"(?:user[_-])?(?:question|query|input|message|request)|frage|pregunta")
-_INLINE_LABEL = re.compile(rf"\b{wording.QUESTION_WORD}(?:[^\n:：.]{{0,60}})[:：]", re.IGNORECASE)
+_INLINE_LABEL = re.compile(
+    r"\b(?:question|query|prompt|asks|asked|answer(?: this| the following)?|frage|pregunta)\b[^\n:：.]{0,60}[:：]",
+    re.IGNORECASE,
+)
 _ANY_LABEL = re.compile(r"[#* ]*[^\W\d][^\n:：.?!。,]{0,24}[:：]\**\s*")
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*")
 _QUOTES = (('"""', '"""'), ("```", "```"), ('"', '"'), ("“", "”"), ("「", "」"))
@@ -42,27 +44,32 @@ def marked_question(text: str) -> str | None:
     """The question, where a tag, a JSON key or a label says that it is one."""
     if isinstance(data := decode(text), dict):
         return next((question for question, named in questions_in(data) if named), None)
-    tags = [element for element in elements(text) if _QUESTION_TAG.fullmatch(element.name)] if "</" in text else []
+    tags = [element for element in elements(text) if wording.QUESTION_TAG.fullmatch(element.name)]
     if tags and (question := text[tags[-1].body].strip()):
         return question
     labels = list(QUESTION_LABEL.finditer(text))[-20:]
     # History is labelled too, as `User:`, and may follow the question.
     labels.sort(key=lambda label: label[0].strip(" #*[]:").lower() not in ("user", "human", "customer"))
-    return next(
-        (question for label in reversed(labels) if (question := _up_to_next_section(text[label.end() :]))), None
-    )
+    return _first_after(labels, text)
 
 
 def _after_inline_label(text: str) -> str | None:
     """As in `…, answer this question: …`."""
-    labels = [
-        label
-        for label in _INLINE_LABEL.finditer(text)
-        if not label[0].lower().startswith(("q", "user", "human")) or label[0].lower().startswith(("question", "query"))
-    ]
-    return next(
-        (question for label in reversed(labels[-5:]) if (question := _up_to_next_section(text[label.end() :]))), None
-    )
+    if quoted := wording.QUOTED_QUESTION.search(text):
+        return quoted[1]
+    labels = [label for label in _INLINE_LABEL.finditer(text) if not _introduces_else(label, text)][-5:]
+    return _first_after(labels, text)
+
+
+def _introduces_else(label: re.Match[str], text: str) -> bool:
+    """As `Answer:` does, or an instruction that leads to the context or to rules."""
+    following = text[label.end() :].lstrip()
+    return label[0].lower() == "answer:" or following.startswith(("-", "*", "1.")) or is_instruction(following)
+
+
+def _first_after(labels: list[re.Match[str]], text: str) -> str | None:
+    """The text after the last of the labels that has any."""
+    return next(filter(None, (_up_to_next_section(text[label.end() :]) for label in reversed(labels))), None)
 
 
 def _closes(question: str, marked: str) -> bool:

@@ -19,11 +19,13 @@ _POINTS_AHEAD = re.compile(
     r"|siguientes?|seguintes?|abaixo|seguent[ei]|volgende|onderstaande|ниже|следующ\w*)\b|以下|次の|下面|다음|아래",
     re.IGNORECASE,
 )
-_QUESTION_TAG = re.compile(r"(?:user[_-])?(?:question|query|input|message|request)|frage|pregunta")
 _ANY_LABEL_LINE = re.compile(r"[^\n.?!。]{1,60}[:：]\s*")
+_EXPECTS_QUESTION = re.compile(r"question|query|answer|context|kontext|frage|pregunta|質問|问题|질문", re.IGNORECASE)
+_SHOWS_A_FORMAT = re.compile(r"\bformat|example|schema|like this", re.IGNORECASE)
 _MIN_CONTEXT = 40
 _MAX_LINES_BEFORE = 400
 _MAX_TRAILING = 12
+_MAX_MARKS_TRIED = 4
 
 
 @dataclass(slots=True)
@@ -35,19 +37,21 @@ class Clues:
     holds_question: bool
     """No other message asks the question, so this one must."""
     retrieved: bool = False
-    """A search ran, so the prompt holds its result even if nothing announces it."""
+    """The message holds a search's result, even if nothing announces it."""
     expected: int | None = None
 
 
 def find_context(text: str, clues: Clues) -> Region | None:
     labelled = _by_wording(text, clues)
-    marked_up = ("</" in text and in_tags(text, clues.expected)) or in_data(text)
+    marked_up = in_tags(text, clues.expected) or in_data(text)
     # Markup that covers only a part of the announced context belongs to a chunk, such as a sample of code.
-    if marked_up and not (labelled and _is_part_of(marked_up, labelled, text)):
-        announced = labelled or clues.retrieved or MENTIONS_CONTEXT.search(text, 0, marked_up.start + 60)
-        if announced or len(marked_up.pieces.documents) > 1:
-            return marked_up
-    return labelled
+    if marked_up is None or (labelled and _is_part_of(marked_up, labelled, text)):
+        return labelled
+    introduction = text[: marked_up.start].rstrip().rpartition("\n")[2]
+    if text.startswith(("{", "["), marked_up.start) and _SHOWS_A_FORMAT.search(introduction) and not labelled:
+        return None
+    announced = labelled or clues.retrieved or MENTIONS_CONTEXT.search(text[: marked_up.start + 60].replace("_", " "))
+    return marked_up if announced or len(marked_up.pieces.documents) > 1 else None
 
 
 def _is_part_of(inner: Region, outer: Region, text: str) -> bool:
@@ -60,34 +64,30 @@ def _is_part_of(inner: Region, outer: Region, text: str) -> bool:
 
 def _by_wording(text: str, clues: Clues) -> Region | None:
     for label_start, start in _starts(text, clues):
-        end = _end(text, label_start, start, clues)
+        label = text[label_start:start].strip()
+        if label and f"\n{label}\n" in text[start:]:  # It stands before each chunk.
+            start = label_start
+        end = _end(text, start, clues)
         block = text[start:end].strip()
-        if len(block) >= _MIN_CONTEXT or (
-            label_start < start
-            and _is_short_label(text[label_start:start])
-            and (clues.retrieved or not block)
-            and (block or end < len(text))
-        ):
-            return Region(label_start, end, in_block(block, clues.expected))
+        # A label with nothing under it is a search that found nothing.
+        is_empty = wording.NOTHING_FOUND.fullmatch(block) and (block or end < len(text) or _is_context_label(label))
+        is_surely_context = label and _is_short_label(label) and (clues.retrieved or is_empty)
+        if len(block) >= _MIN_CONTEXT or is_surely_context:
+            return Region(label_start if _is_short_label(label) else start, end, in_block(block, clues.expected))
     return None
 
 
 def _starts(text: str, clues: Clues) -> Iterator[tuple[int, int]]:
     """Where the context may start, likeliest first: the start of its label, and its own."""
     after_examples = _end_of_examples(text)
-    labelled = list(islice(_labelled_starts(text, after_examples), 3))
+    starts = list(islice(_labelled_starts(text, after_examples), 3))
     introduced = _after_introduction(text, after_examples, clues)
-    # A label far into what was introduced as the context belongs to a chunk.
-    if (
-        introduced is not None
-        and labelled
-        and len(text[introduced : labelled[0][0]].strip()) > 200
-        and not _is_context_label(text[slice(*labelled[0])])
-    ):
-        yield introduced, introduced
-    yield from labelled
     if introduced is not None:
-        yield introduced, introduced
+        # A label well into what was introduced as the context belongs to a chunk.
+        label_start, start = starts[0] if starts else (0, 0)
+        is_within = len(text[introduced:label_start].strip()) > 100 and not _is_context_label(text[label_start:start])
+        starts.insert(0 if is_within else len(starts), (introduced, introduced))
+    yield from starts
 
 
 def _end_of_examples(text: str) -> int:
@@ -99,31 +99,33 @@ def _end_of_examples(text: str) -> int:
 
 
 def _labelled_starts(text: str, start: int) -> Iterator[tuple[int, int]]:
+    marks = 0
     for line in islice(_LINE.finditer(text, start), _MAX_LINES_BEFORE):
-        content = line[0].strip()
-        if (NAMED_NUMBER.match(content) or _SOURCE_FIELD.match(content)) and opens_with_marks(text[line.start() :]):
+        is_mark = bool(NAMED_NUMBER.match(line[0]) or _SOURCE_FIELD.match(line[0]))
+        marks += is_mark
+        if is_mark and marks <= _MAX_MARKS_TRIED and opens_with_marks(text[line.start() :]):
             yield line.start(), line.start()
-            continue
-        if (
-            wording.QUESTION_LABEL.match(content)
-            or "<" in content[:1]
-            or not MENTIONS_CONTEXT.search(content[:1000].replace("_", " "))
-        ):
-            continue
-        if content.rstrip("*").endswith((":", "：")) or _is_short_label(content):
-            end = line.end()
-        elif (inline := _INLINE_LABEL.match(line[0])) and (
-            _is_short_label(inline[0]) or is_instruction(inline[0]) or _POINTS_AHEAD.search(inline[0])
-        ):
-            end = line.start() + inline.end()
-        else:
-            continue
-        following = text[end : end + 600].lstrip()
-        next_line = following.partition("\n")[0]
-        if not (
-            is_instruction(following) and not _is_context_label(text[line.start() : end])
-        ) and not _is_context_label(next_line):
-            yield line.start(), end
+        elif length := _label_length(line[0]):
+            end = line.start() + length
+            following = text[end : end + 600].lstrip()
+            leads_to_rules = is_instruction(following) and not _is_context_label(line[0][:length])
+            if not leads_to_rules and not _is_context_label(following.partition("\n")[0]):
+                yield line.start(), end
+
+
+def _label_length(line: str) -> int:
+    """How much of a line announces the context; 0 if it does not."""
+    content = line.strip()
+    is_question = wording.QUESTION_LABEL.match(content)
+    if is_question or content.startswith("<") or not MENTIONS_CONTEXT.search(content[:1000].replace("_", " ")):
+        return 0
+    inline = _INLINE_LABEL.match(line)
+    if inline and _is_context_label(inline[0]):
+        return inline.end()
+    if content.rstrip("*").endswith((":", "：")) or (":" not in content and _is_short_label(content)):
+        return len(line)
+    announces = inline and (_is_short_label(inline[0]) or is_instruction(inline[0]) or _POINTS_AHEAD.search(inline[0]))
+    return inline.end() if inline and announces else 0
 
 
 def _is_short_label(text: str) -> bool:
@@ -186,17 +188,11 @@ def _paragraphs(text: str, start: int, end: int) -> Iterator[slice]:
     yield slice(start, end)
 
 
-def _end(text: str, label_start: int, start: int, clues: Clues) -> int:
-    end = len(text)
-    before = text[:label_start]
-    asked_before = any(question in before for question in clues.questions) or any(
-        asks(line) or wording.QUESTION_LABEL.match(line) for line in before.strip().split("\n")[-6:]
-    )
-    question = _question_start(text, start, clues, must_ask=clues.holds_question and not asked_before)
-    if question is not None:
-        end = question
+def _end(text: str, start: int, clues: Clues) -> int:
+    question = _question_start(text, start, clues, must_ask=clues.holds_question and not _asks_in(text[:start], clues))
+    end = len(text) if question is None else question
     for section in (wording.END_MARK, wording.HISTORY_LABEL):
-        if (match := section.search(text, start, end)) and match[0].strip(" #*:").lower() != "history":
+        if match := section.search(text, start, end):
             end = match.start()
     for match in wording.RULES_LABEL.finditer(text, start, end):
         if any(map(is_instruction, text[match.end() : match.end() + 600].strip().split("\n")[:3])):
@@ -205,39 +201,47 @@ def _end(text: str, label_start: int, start: int, clues: Clues) -> int:
     return _closing_fence(text, start, end) or _before_instructions(text, start, end)
 
 
+def _asks_in(opening: str, clues: Clues) -> bool:
+    """Whether the question stands before the context."""
+    if any(question in opening for question in clues.questions) or wording.QUOTED_QUESTION.search(opening[-1000:]):
+        return True
+    if wording.ANSWER_LABEL.search(opening):  # Those were worked examples.
+        return False
+    return any(asks(line) or wording.QUESTION_LABEL.match(line) for line in opening.strip().split("\n")[-6:])
+
+
 def _question_start(text: str, start: int, clues: Clues, *, must_ask: bool) -> int | None:
     """Where the question follows the context. A chunk may hold questions too, so the last one counts."""
-    tags = [element for element in elements(text) if _QUESTION_TAG.fullmatch(element.name)] if "</" in text else []
+    tags = [element for element in elements(text) if wording.QUESTION_TAG.fullmatch(element.name)]
     if tags and tags[-1].start >= start:
         return tags[-1].start
-    labels = list(wording.QUESTION_LABEL.finditer(text, start))
+    label = next(reversed(list(wording.QUESTION_LABEL.finditer(text, start))), None)
+    labelled = text[label.end() :].strip() if label else ""
     if not must_ask:
-        repeated = labels and text[labels[-1].end() :].strip().partition("\n")[0] in clues.questions
-        return (
-            labels[-1].start() if repeated and not text[labels[-1].end() :].strip().partition("\n")[2][200:] else None
-        )
+        question, _, rest = labelled.partition("\n")
+        return label.start() if label and question in clues.questions and len(rest) < 200 else None
     known = max((text.rfind(question, start) for question in clues.questions), default=-1)
-    if (
-        labels
-        and len(text) - labels[-1].end() < 2000
-        and (known < 0 or len(text[labels[-1].end() : known].strip()) < 200)
-    ):
-        return labels[-1].start()
+    if label and len(labelled) < 2000 and (known < 0 or len(text[label.end() : known].strip()) < 200):
+        return label.start()
     if known < 0:
-        end = _before_instructions(text, start, len(text), keep_questions=True)
-        lines = list(_LINE.finditer(text, start, len(text[:end].rstrip())))
-        last_paragraph = list(_paragraphs(text, start, lines[-1].end() if lines else start))[-1]
-        if len(lines) < 2:
-            return None
-        if last_paragraph.start > start and last_paragraph.stop - last_paragraph.start < 400:
-            return last_paragraph.start
-        known = lines[-1].start() if asks(lines[-1][0]) else -1
-    if known < 0:
-        return None
+        return _unlabelled_question_start(text, start, clues)
     line_start = text.rfind("\n", 0, known) + 1
-    previous = text.rfind("\n", 0, max(0, line_start - 1)) + 1
-    if line_start <= start:
-        return known
+    return known if line_start <= start else _with_its_label(text, start, line_start)
+
+
+def _unlabelled_question_start(text: str, start: int, clues: Clues) -> int | None:
+    end = len(text[: _before_instructions(text, start, len(text), keep_questions=True)].rstrip())
+    paragraph = list(_paragraphs(text, start, max(start, end)))[-1].start
+    line = text.rfind("\n", start, end) + 1
+    # With no question mark, only the wording before tells a question from the end of a text to summarise.
+    is_due = asks(text[:end]) or clues.retrieved or _EXPECTS_QUESTION.search(text, 0, start)
+    if is_due and text[start:paragraph].strip() and end - paragraph < 400:
+        return paragraph
+    return _with_its_label(text, start, line) if asks(text[:end]) and text[start:line].strip() else None
+
+
+def _with_its_label(text: str, start: int, line_start: int) -> int:
+    previous = text.rfind("\n", 0, line_start - 1) + 1
     return previous if previous > start and _ANY_LABEL_LINE.fullmatch(text, previous, line_start) else line_start
 
 

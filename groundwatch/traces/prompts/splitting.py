@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from groundwatch.traces.documents import Document, document_of
-from groundwatch.traces.prompts.wording import RULE
+from groundwatch.traces.prompts.wording import NOTHING_FOUND, RULE
 
 SHIELD = "\ue001"
 """Stands for a line break at which no chunk ends."""
@@ -50,9 +50,9 @@ class Pieces:
 def split_block(block: str, expected: int | None = None) -> Pieces:
     """`expected` is how many documents the retriever returned, which can confirm a guess."""
     block = trim(block)
-    if not block:
+    if NOTHING_FOUND.fullmatch(block):
         return Pieces([], guessed=False)
-    for by_marks in (_by_named_numbers, _by_fields, _by_tags):
+    for by_marks in (_by_named_numbers, _by_fields, _by_tags, _by_repeated_label):
         if parts := by_marks(block):
             # Marks at the start of every chunk leave no doubt, unless there are more of them than chunks.
             return _pieces(parts, guessed=expected is not None and len(parts) > expected)
@@ -138,10 +138,10 @@ def _by_named_numbers(block: str) -> list[str]:
 
 def _by_fields(block: str) -> list[str]:
     """Each chunk opens with lines such as `title: …`."""
-    opening = _FIELD.fullmatch(block.partition("\n")[0])
-    if not opening or "\n" not in block:
+    opening, _, rest = block.partition("\n")
+    if not rest or not (_FIELD.fullmatch(opening) or _CONTENT_LABEL.match(opening)):
         return []
-    starts = re.finditer(rf"^[ \t]*{re.escape(opening['key'])}: ", block, re.MULTILINE)
+    starts = re.finditer(rf"^[ \t]*{re.escape(opening.partition(':')[0].strip())}:\s", block, re.MULTILINE)
     return _between(block, [(match.start(), match.start()) for match in starts])
 
 
@@ -150,6 +150,12 @@ def _by_tags(block: str) -> list[str]:
     return _between(
         block, [match.span() for match in _TAG.finditer(block) if match[0][:1] == block[:1] or block[0].isalnum()]
     )
+
+
+def _by_repeated_label(block: str) -> list[str]:
+    label, _, rest = block.partition("\n")
+    parts = rest.split(f"\n{label}\n") if len(label) < 80 else []
+    return parts if len(parts) > 1 else []
 
 
 def _by_dividers(block: str) -> list[str]:

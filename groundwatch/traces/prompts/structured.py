@@ -46,6 +46,8 @@ def elements(text: str) -> list[Element]:
     """Tags that are closed, in order. One that instructions only mention is left out."""
     opened: dict[str, re.Match[str]] = {}
     found = []
+    if "</" not in text:
+        return []
     for tag in islice(_TAG.finditer(text), _MAX_TAGS):
         if not tag[1]:
             opened[tag[2]] = tag

@@ -17,7 +17,7 @@ QUESTION_WORD = (
     r"|(?:ユーザーの)?質問|(?:用户)?问题|問題|질문|السؤال|प्रश्न)"
 )
 ANSWER_WORD = (
-    r"(?:(?:helpful |final |your |detailed |short |standalone |refined )?(?:answer|response|reply)(?: in [\w ]{1,20})?"
+    r"(?:(?:helpful |final |your |detailed |short |standalone |refined |original |existing |new )?(?:answer|response|reply)(?: in [\w ]{1,20})?"
     r"|standalone question|a|assistant|ai|antwort|réponse|respuesta|resposta|risposta|antwoord|svar|odpowiedź|cevap"
     r"|ответ|回答|答案|答え|답변|الإجابة|उत्तर)"
 )
@@ -33,10 +33,17 @@ def label(word: str) -> re.Pattern[str]:
 
 
 MENTIONS_CONTEXT = re.compile(CONTEXT_WORD, re.IGNORECASE)
+QUOTED_QUESTION = re.compile(r"""(?:question|query|asks|asked)[ ,:]{1,3}["“']([^\n]{1,1000}?\?)["”']""", re.IGNORECASE)
+NOTHING_FOUND = re.compile(
+    r"\W{0,4}(?:none|n/a|empty|(?:no|nothing) [^\n.]{0,40}\b(?:found|available|results?|matches|documents|context)\b[^\n.]{0,40}"
+    r"|nothing found|)\W{0,4}",
+    re.IGNORECASE,
+)
+QUESTION_TAG = re.compile(r"(?:user[_-])?(?:question|query|input|message|request)|frage|pregunta")
 QUESTION_LABEL = label(QUESTION_WORD)
 ANSWER_LABEL = label(ANSWER_WORD)
 HISTORY_LABEL = label(
-    r"(?:(?:chat|conversation|message)[ _]history|history|(?:previous |current )conversation|conversation(?: so far)?)"
+    r"(?:(?:chat|conversation|message)[ _]history|history(?=:)|(?:previous |current )conversation|conversation(?: so far)?)"
 )
 RULES_LABEL = label(
     r"(?:instructions?|rules|guidelines|requirements|constraints|task|(?:output |answer |response )?format|important|remember)"
