@@ -18,15 +18,15 @@ from harness import surface
 ROOT = Path(__file__).parents[1]
 
 _SETTINGS = """\
-Settings come from `groundwatch.toml` (or `--config`, or `GROUNDWATCH_CONFIG`), then from variables, then from flags; the
-later wins. `GROUNDWATCH_SAMPLING__RATE` sets `sampling.rate`; write a list or a table there as JSON. A key that does not
-exist is an error. `*` stands for a name of your choice, or for a place in a list.
+Settings come from `groundwatch.toml` (or `--config`, or `GROUNDWATCH_CONFIG`), then from variables, then from flags;
+the later wins. `GROUNDWATCH_SAMPLING__RATE` sets `sampling.rate`; write a list or a table there as JSON. A key that
+does not exist is an error. `*` stands for a name of your choice, or for a place in a list.
 
 A flag's name is also a key and a variable: {short_keys}."""
 
 _COMMANDS = """\
-With `--json`, standard output holds only JSON, one object a line, and progress goes to standard error. Exit status: 0 done,
-1 a gate failed, 2 bad input or settings, 3 the judge or a server failed."""
+With `--json`, standard output holds only JSON, one object a line, and progress goes to standard error. Exit status:
+0 done, 1 a gate failed, 2 bad input or settings, 3 the judge or a server failed."""
 
 
 def reference() -> str:
@@ -36,7 +36,7 @@ def reference() -> str:
         *("## Commands", _COMMANDS, *_commands()),
         *("## Settings", _SETTINGS.format(short_keys=short_keys), *_settings()),
         "## Prometheus names",
-        "The monitor and api roles export these from the store. Every replica has the same values: use `max`, not `sum`.",
+        "The monitor and api roles export these from the store. Replicas have the same values: use `max`, not `sum`.",
         _metrics(names.ALL),
         "Each process exports these about itself.",
         _metrics(surface.process_metrics()),
