@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import subprocess
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ import pytest
 from dashboards.rendering import FOLDER
 from groundwatch.recorder import Recorder
 from harness.inbox import inbox
-from harness.processes import wait_for
+from harness.processes import require, wait_for
 from harness.prometheus import RULES, Alertmanager, Prometheus
 from harness.servers import QUICK_ASSEMBLY, Groundwatch
 from harness.word_judge import WordJudge
@@ -86,6 +87,12 @@ def test_the_rules_run_on_series_that_exist(chain):
     selectors = re.findall(r"(?<!:)\bgroundwatch_\w+(?:\{[^}%]*\})?", RULES.read_text())
     assert len(selectors) > 15
     assert [selector for selector in selectors if not chain.prometheus.query(selector)] == []
+
+
+def test_promtool_finds_nothing_in_a_whole_scrape(chain):
+    check = [require("promtool", "prometheus"), "check", "metrics"]
+    result = subprocess.run(check, input=chain.server.get("/metrics"), capture_output=True)
+    assert (result.returncode, result.stdout + result.stderr) == (0, b"")
 
 
 def fill(query, values):

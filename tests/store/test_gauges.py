@@ -1,9 +1,8 @@
 import random
-import subprocess
 from collections import defaultdict
 
 import pytest
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry
 from prometheus_client.openmetrics import exposition, parser
 from pydantic import ValidationError
 
@@ -23,7 +22,7 @@ from groundwatch_consumers.store.reading import iterate_evaluations
 from groundwatch_consumers.store.totals import Totals
 from groundwatch_consumers.topics.formats import Tally
 from harness.evaluations import make_evaluation, make_score, put
-from harness.processes import free_port, require
+from harness.processes import free_port
 
 NOW = 1_800_003_217.25
 
@@ -36,10 +35,10 @@ def stored_on_time(monkeypatch):
 
 class Scraped:
     def __init__(self, store, now=NOW, **options):
-        self.registry = CollectorRegistry()
+        registry = CollectorRegistry()
         catalog = Catalog(ScoringOptions())
-        self.registry.register(StoreCollector(store, GaugeOptions(**options), catalog, "http://gw", lambda: now))
-        self.families = list(parser.text_string_to_metric_families(exposition.generate_latest(self.registry).decode()))
+        registry.register(StoreCollector(store, GaugeOptions(**options), catalog, "http://gw", lambda: now))
+        self.families = list(parser.text_string_to_metric_families(exposition.generate_latest(registry).decode()))
 
     def samples(self, name, **labels):
         every = (sample for family in self.families for sample in family.samples)
@@ -158,7 +157,7 @@ def test_spend_is_counted_and_projected(store):
     assert scraped.by("scores_total", "status", app="new") == {"scored": 0, "not_applicable": 0, "failed": 1}
 
 
-def test_every_listed_name_is_exported_and_promtool_finds_nothing(store):
+def test_every_listed_name_is_exported(store):
     put(store, scored({"faithfulness": make_score(0.5, usage=Usage(calls=1))}, version="v2"))
     put(store, Tally(source="p", app="unknown", minute=int(NOW // 60), counts={"dead_lettered": 2}))
     drifting = {"state": "drifting", "baseline": 0.9, "seconds_to_detect": 60, "floor": 0.6, "below_floor": True}
@@ -177,9 +176,6 @@ def test_every_listed_name_is_exported_and_promtool_finds_nothing(store):
     assert scraped.by("drift_learned_ratio", "metric") == {"faithfulness": 1, "grounded": 0.42}
     assert scraped("incident_info", cause="generator", slice="version v2", url="http://gw/incidents/i1") == 1
     assert scraped("dead_letters_total") == 2
-    check = [require("promtool", "prometheus"), "check", "metrics"]
-    result = subprocess.run(check, input=generate_latest(scraped.registry), capture_output=True)
-    assert (result.returncode, result.stdout + result.stderr) == (0, b"")
 
 
 def test_without_the_store_a_scrape_says_so(tmp_path):

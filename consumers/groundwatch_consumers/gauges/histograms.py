@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import accumulate
 from typing import Any
 
 from prometheus_client.core import Exemplar, HistogramMetricFamily, Metric
@@ -26,7 +27,7 @@ def histograms(scrape: Scrape) -> Metric:
     return metric
 
 
-def _cumulative(rows: list[Row[Any]]) -> list[tuple[str, float, Exemplar | None]]:
+def _cumulative(rows: list[Row[Any]]) -> list[tuple[str, float] | tuple[str, float, Exemplar]]:
     weights = [0.0] * (BUCKETS + 2)
     examples: list[Exemplar | None] = [None] * len(weights)
     for row in rows:
@@ -35,5 +36,8 @@ def _cumulative(rows: list[Row[Any]]) -> list[tuple[str, float, Exemplar | None]
         if _TRACE_ID.fullmatch(row.example_trace_id or ""):
             examples[bucket] = Exemplar({"trace_id": row.example_trace_id}, row.example_value, row.example_time)
     bounds = [*(str(bucket / BUCKETS) for bucket in range(BUCKETS + 1)), "+Inf"]
-    # OpenMetrics wants whole counts.
-    return [(bound, round(sum(weights[: bucket + 1])), examples[bucket]) for bucket, bound in enumerate(bounds)]
+    counts = map(round, accumulate(weights))  # OpenMetrics wants whole ones.
+    return [
+        (bound, count, example) if example else (bound, count)
+        for bound, count, example in zip(bounds, counts, examples, strict=True)
+    ]

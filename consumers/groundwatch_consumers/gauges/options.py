@@ -23,7 +23,7 @@ def _checked(windows: list[str]) -> list[str]:
 
 
 class GaugeOptions(Options):
-    windows: Annotated[CommaList[str], AfterValidator(_checked)] = Field(["5m", "1h", "24h"], min_length=1)
+    windows: Annotated[CommaList[str], AfterValidator(_checked)] = Field(default=["5m", "1h", "24h"], min_length=1)
     """The rolling windows, each a whole number and s, m, h or d; at most 7d."""
     max_apps: PositiveInt = 100
     """How many apps get a label of their own, the longest known first. The rest are `other`."""

@@ -20,14 +20,7 @@ _USUAL_DELAY = 60
 
 
 def put_windows(scrape: Scrape, without_threshold: Collection[str]) -> None:
-    apps_by_end = defaultdict(list)
-    for app in scrape.apps:
-        if app.evaluated_time or app.scored_time:
-            label, end = scrape.labels[app.app], app.evaluated_time if _is_behind(scrape, app) else scrape.now
-            apps_by_end[end].append(app.app)
-            scrape.put(names.WINDOW_END, end, label, merge=min)
-        if app.scored_time:
-            scrape.put(names.NEWEST_AGE, max(0, scrape.now - app.scored_time), scrape.labels[app.app], merge=min)
+    apps_by_end = _put_ends(scrape)
     version_labels = _put_releases(scrape)
     ever_scored = scrape.connection.execute(select(statuses.c.app, statuses.c.metric).distinct()).all()
     for window in scrape.options.windows:
@@ -44,6 +37,19 @@ def put_windows(scrape: Scrape, without_threshold: Collection[str]) -> None:
         for (label, metric), totals in by_app.items():
             _put_totals(scrape, totals, (label, metric, window), passes=metric not in without_threshold)
         _put_versions(scrape, by_version, window)
+
+
+def _put_ends(scrape: Scrape) -> dict[float, list[str]]:
+    """Returns the apps by where their windows end."""
+    apps_by_end = defaultdict(list)
+    for app in scrape.apps:
+        if app.evaluated_time or app.scored_time:
+            label, end = scrape.labels[app.app], app.evaluated_time if _is_behind(scrape, app) else scrape.now
+            apps_by_end[end].append(app.app)
+            scrape.put(names.WINDOW_END, end, label, merge=min)
+        if app.scored_time:
+            scrape.put(names.NEWEST_AGE, max(0, scrape.now - app.scored_time), scrape.labels[app.app], merge=min)
+    return apps_by_end
 
 
 def _is_behind(scrape: Scrape, app: Row[Any]) -> bool:
