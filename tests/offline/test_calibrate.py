@@ -77,6 +77,12 @@ def test_usual_labels_are_found_and_never_shown_to_the_judge(cli, judge, write_r
     assert not any("nobody" in prompt or "chunk_relevant" in prompt for prompt in judge.prompts)
 
 
+def test_a_limit_draws_from_the_whole_of_a_sorted_file(cli, judge, write_rows):
+    rows = [labelled()[0]] * 50 + [labelled()[1]] * 50
+    [line] = cli("calibrate", write_rows(rows), "--json", "--metrics", "grounded", "--limit", 20).lines
+    assert (line["n"], line["auroc"]) == (20, 1)
+
+
 def test_any_column_can_be_chosen(cli, judge, write_rows):
     done = cli("calibrate", write_rows(labelled()), "--label", "faithfulness=meta.invented")
     assert "meta.invented" in done.out

@@ -2,8 +2,8 @@
 
 import asyncio
 from contextlib import aclosing
-from itertools import islice
 from pathlib import Path
+from random import Random
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -23,7 +23,9 @@ def command(
         Option(help="metric=column; may be repeated. By default: faithful, relevant, chunk_relevant, <metric>_label."),
     ] = None,
     by: Annotated[str | None, Option(help="A column whose groups are also measured apart.")] = None,
-    limit: Annotated[int | None, Option(min=1, help="Read only this many rows.")] = None,
+    limit: Annotated[
+        int | None, Option(min=1, help="Score only this many rows, drawn at random but the same each time.")
+    ] = None,
     as_json: flags.Json = False,
     judge: flags.JudgeKind = None,
     metrics: flags.Metrics = None,
@@ -43,13 +45,16 @@ def command(
     from groundwatch_service.settings.loading import load_settings
 
     settings = load_settings(config, judge=judge, metrics=metrics, model=model, rpm=rpm, tpm=tpm, redis=redis)
-    read = list(islice(read_interactions(Table(file, COLUMNS)), limit))
+    read = list(read_interactions(Table(file, COLUMNS)))
     columns = choose_labels([row for _, row in read], Catalog(settings.scoring), label or ())
     catalog = Catalog(settings.scoring.model_copy(update={"metrics": list(columns)}))
     rows = [read_labels(interaction, row, columns, by) for interaction, row in read]
     if by and all(row.group is None for row in rows):
         raise InputError(f"{file}: no row has a value in the column {by!r}.")
-    scored, identity = asyncio.run(_score([row for row in rows if row.labels], settings, catalog))
+    rows = [row for row in rows if row.labels]
+    if limit and limit < len(rows):
+        rows = Random(0).sample(rows, limit)  # Not the first ones: files are often sorted by their label.
+    scored, identity = asyncio.run(_score(rows, settings, catalog))
     results = calibrate(scored, columns, catalog)
     if as_json:
         for result in results:
