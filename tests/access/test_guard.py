@@ -53,11 +53,16 @@ def test_half_made_settings_are_refused(access):
         *((host, 403) for host in ["other.example:4318", "localhost.other.example", "127.0.0.1.other.example", "["]),
     ],
 )
-def test_with_no_token_a_foreign_host_is_refused_except_at_the_probes(host, status):
+def test_with_no_token_a_foreign_host_is_refused(host, status):
     browser = client({"allowed_hosts": "host.docker.internal"}, public_url="https://watch.example.com")
     assert browser.get("/", headers={"host": host}).status_code == status
     assert browser.post("/v1/traces", headers={"host": host}).status_code == status
-    assert browser.get("/healthz", headers={"host": host}).status_code == 200
+    assert browser.get("/readyz", headers={"host": host}).status_code == status
+
+
+@pytest.mark.parametrize("access", [TOKENS, {"allow_open": True, "allowed_hosts": "watch.example.com"}])
+def test_beyond_loopback_the_probes_answer_to_any_host(access):
+    assert client(access, host="0.0.0.0").get("/readyz", headers={"host": "10.1.2.3:4318"}).status_code == 200
 
 
 @pytest.mark.parametrize(

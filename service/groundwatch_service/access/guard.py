@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from groundwatch_service.access import sessions
-from groundwatch_service.access.exposure import address_of, check_exposure, uvicorn_tls
+from groundwatch_service.access.exposure import address_of, check_exposure, is_loopback, uvicorn_tls
 from groundwatch_service.access.origins import Origins
 from groundwatch_service.access.sessions import Visitor
 from groundwatch_service.access.sign_in import SIGN_IN, SIGN_OUT, SignIn
@@ -16,7 +16,7 @@ from groundwatch_service.receiver.paths import INTERACTIONS_PATH, LOG_PATHS, TRA
 from groundwatch_service.receiver.status import media_type, otlp_refusal
 from groundwatch_service.settings.model import Settings
 
-__all__ = ["check_exposure", "guard", "needed_right", "uvicorn_tls"]
+__all__ = ["check_exposure", "guard", "uvicorn_tls"]
 
 _PROBES = {"/healthz", "/readyz"}
 _OTLP = {*TRACE_PATHS, *LOG_PATHS}
@@ -29,7 +29,7 @@ def guard(app: ASGIApp, settings: Settings) -> ASGIApp:
     return _Guard(app, settings)
 
 
-def needed_right(method: str, path: str) -> Right | None:
+def _needed_right(method: str, path: str) -> Right | None:
     if method in _READING:
         return None if path in _PROBES else "read"
     return "send" if method == "POST" and path in _SENDING else "change"
@@ -39,6 +39,7 @@ class _Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._options = settings.access
+        self._is_local_and_open = settings.access.is_open and is_loopback(settings.host)
         self._tokens = Tokens(settings.access)
         self._origins = Origins(settings)
         self._sign_in = SignIn(settings, self._tokens)
@@ -52,10 +53,10 @@ class _Guard:
 
     async def _intercept(self, request: Request) -> Response | None:
         headers, path = request.headers, request.scope["path"]
-        needed = needed_right(request.method, path)
-        if needed is None:
-            return None
-        if self._origins.is_cross_site(headers, changes=needed != "read"):
+        needed = _needed_right(request.method, path)
+        if needed is None and not self._is_local_and_open:
+            return None  # Probes come by the pod's address, with no token.
+        if self._origins.is_cross_site(headers, changes=request.method not in _READING):
             return _refusal(request, 403, "Requests from other sites are refused. Behind a proxy, set public_url.")
         if path in (SIGN_IN, SIGN_OUT) and not self._options.is_open:
             return await self._sign_in.respond(request)
@@ -67,7 +68,7 @@ class _Guard:
         if sessions.COOKIE in request.cookies:
             session = sessions.redeem(request.cookies[sessions.COOKIE], self._tokens)
         rights = self._tokens.rights(headers) | named.rights | session.rights
-        if needed not in rights:
+        if needed and needed not in rights:
             return self._denial(request, 403 if rights else 401, needed)
         request.state.user = named.name or session.name
         request.state.may_change = "change" in rights
