@@ -60,7 +60,7 @@ class Recorder:
         relevant_ids: Iterable[str] | None = None,
         attributes: Mapping[str, object] | None = None,
     ) -> "Recording":
-        """Start one question, for use in `with` or `async with`. Spans that the app opens inside become its children."""
+        """Start one question, in `with` or `async with`. Spans that the app opens inside become its children."""
         with _never_raising():
             texts = {"model": model, "session_id": session_id, "user_id": user_id, "reference": reference}
             asked = Interaction(

@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible model that also keeps the OTLP exports sent to it. It needs only the standard library."""
+"""A scripted OpenAI-compatible model that also keeps the OTLP exports sent to it."""
 
 import gzip
 import json

@@ -38,6 +38,11 @@ class Context:
     def texts(self) -> list[str]:
         return [document.text or "" for document in self.documents]
 
+    def around(self, message: Message) -> tuple[str, str] | None:
+        """What a message says before and after its chunks; None if it holds none."""
+        places = [(start, end) for holder, start, end in self.regions if holder is message]
+        return (message.text[: places[0][0]], message.text[places[-1][1] :]) if places else None
+
     @property
     def from_retriever(self) -> bool:
         return any(step.kind == "retrieval" for step in self.steps)
@@ -137,10 +142,9 @@ def _covers(read: Context, known: Context) -> bool:
 
 
 def _from_tools(call: Call) -> Context | None:
-    found = tool_documents(call)
-    return found and Context(
-        distinct(found.pieces.documents), "tool", found.steps, guessed=found.pieces.guessed, gap=found.gap
-    )
+    if (found := tool_documents(call)) is None:
+        return None
+    return Context(distinct(found.pieces.documents), "tool", found.steps, guessed=found.pieces.guessed, gap=found.gap)
 
 
 def _from_wording(call: Call, searches: Searches, known: Context | None) -> Context | None:

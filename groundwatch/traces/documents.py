@@ -119,8 +119,8 @@ def _row(item: list[Any]) -> list[Document] | None:
 def _document(item: Any, depth: int) -> Document | None:
     if isinstance(item, str):
         if _REPR_OPENING.match(item.removeprefix("<")):
-            identifier = _REPR_ID.search(item)
-            return (documents_in_repr(item) or [document_of(None, identifier and identifier[1])])[0]
+            named = _REPR_ID.search(item)
+            return (documents_in_repr(item) or [document_of(None, named and named[1])])[0]
         return document_of(item)
     if isinstance(item, list):  # A document with its score.
         parts = [part for part in item if isinstance(part, dict | str)]

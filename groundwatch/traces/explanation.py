@@ -65,14 +65,16 @@ def _fields(interaction: Interaction, turn: Turn) -> Iterator[str]:
     yield f"  query, from {_names([turn.query.step] if turn.query else [])}"
     yield f"    {_one_line(interaction.query)}"
     count = len(interaction.chunks)
-    yield f"  {count} chunk{'s' * (count != 1)}, {_CHUNK_SOURCES[interaction.chunk_source]} {_names(turn.context.steps)}"
+    source = f"{_CHUNK_SOURCES[interaction.chunk_source]} {_names(turn.context.steps)}"
+    yield f"  {count} chunk{'s' * (count != 1)}, {source}"
     for rank, chunk in enumerate(interaction.chunks, 1):
         yield f"    {rank}. " + _one_line(f"[{chunk.id}] {chunk.text}" if chunk.id else chunk.text)
     if interaction.context_gap:
         yield from _wrapped(f"The context will not be judged. {interaction.context_gap}")
     elif interaction.boundaries_guessed:
         yield from _wrapped(
-            "Their boundaries are a guess, so context_precision does not apply. Number the chunks in the prompt, or record them on a retrieval span."
+            "Their boundaries are a guess, so context_precision does not apply. "
+            "Number the chunks in the prompt, or record them on a retrieval span."
         )
     yield f"  answer, from {_names([turn.step])}"
     yield f"    {_one_line(interaction.answer)}"

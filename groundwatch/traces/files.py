@@ -80,7 +80,8 @@ def _read_file(path: Path, exports: Exports) -> bool:
 
 def _contents(path: Path) -> bytes:
     with path.open("rb") as file:
-        data = (gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file).read(MAX_FILE_BYTES + 1)
+        packed = file.peek(2).startswith(b"\x1f\x8b")
+        data = (gzip.GzipFile(fileobj=file) if packed else file).read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"larger than {MAX_FILE_BYTES >> 20} MiB; split it")
     return data

@@ -2,7 +2,6 @@
 
 import html
 import json
-import os
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, replace
@@ -67,7 +66,7 @@ class _Search:
         for _ in range(_MAX_REPEATS):
             if at < 0:
                 return
-            shared = len(os.path.commonprefix([words.text, prompt.text[at : at + len(words.text)]]))
+            shared = _shared_length(words.text, prompt.text[at : at + len(words.text)])
             start, end = prompt.place(at), prompt.place(at + shared - 1) + 1
             seen = (
                 document if shared == len(words.text) else replace(document, text=text[: words.place(shared - 1) + 1])
@@ -95,6 +94,11 @@ class _Search:
             return False
         self.found.insert(index, Located(start, end, document))
         return True
+
+
+def _shared_length(one: str, other: str) -> int:
+    differences = (index for index, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
+    return next(differences, min(len(one), len(other)))
 
 
 class _Letters:

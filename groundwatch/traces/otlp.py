@@ -171,7 +171,8 @@ class _Repair:
         self._fields_left = _MAX_REPAIRED_FIELDS
 
     def merge(self, message: Any, data: bytes, depth: int) -> None:
-        for field in UnknownFieldSet(Empty.FromString(data)):
+        fields: Any = UnknownFieldSet(Empty.FromString(data))
+        for field in fields:
             self._fields_left -= 1
             declared = message.DESCRIPTOR.fields_by_number.get(field.field_number)
             if self._fields_left < 0:

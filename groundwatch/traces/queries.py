@@ -20,54 +20,49 @@ class Query:
 
 
 def query_of(call: Call, context: Context, searches: list[Step], earlier: list[Call]) -> Query | None:
-    """`searches` and `earlier` are the retrievals and the model calls of the same turn."""
+    """`searches` and `earlier` are the retrievals and the model calls before this one."""
     if call.asked:
-        step, text = call.asked
-        if step.verbatim or not (_holds_chunks(text, context) or call.tree.is_cut(text)):
-            return Query(text, step)
+        step, given = call.asked
+        if step.verbatim or not (_holds_chunks(given, context) or call.tree.is_cut(given)):
+            return Query(given, step)
     searched = [Query(text, step) for step in searches for text, _ in step.questions[:1] if not call.tree.is_cut(text)]
-    known = [text for text, named in questions_in(call.step.read_variables()) if named] + [
-        query.text for query in searched
-    ]
-    known = [text for text in known if not _holds_chunks(text, context)]
-    text = _in_prompt(call, context, known)
-    query = Query(text, call.step) if text else next(iter(searched), None)
+    known = [text for text, named in questions_in(call.step.read_variables()) if named]
+    known += [query.text for query in searched]
+    prompted = _in_prompt(call, context, [text for text in known if not _holds_chunks(text, context)])
+    query = Query(prompted, call.step) if prompted else next(iter(searched), None)
     for other in reversed(earlier):
         # The prompt may hold a rewrite. The user's words are in the call that made it.
-        if query and other.said and other.said.strip(' \n"') == query.text.strip():
-            if original := _in_prompt(other, None, []):
-                query = Query(original, other.step)
+        is_rewrite = query and other.said and other.said.strip(' \n"') == query.text.strip()
+        if is_rewrite and (original := _in_prompt(other, None, [])):
+            query = Query(original, other.step)
     return query
 
 
 def _holds_chunks(text: str, context: Context) -> bool:
     """Whether an argument is a whole filled-in template, or the context."""
-    return any(
-        len(chunk := (item.text or "").strip()) > 20
-        and len(text) > 20
-        and (chunk[:200] in text or repr(chunk[:200])[1:-1] in text)
-        for item in context.documents
-    ) or any(message.text.strip() == text.strip() for message, _, _ in context.regions)
+    openings = [opening for chunk in context.texts if 20 < len(opening := chunk.strip()[:200]) <= len(text)]
+    if any(opening in text or repr(opening)[1:-1] in text for opening in openings):
+        return True
+    return any(message.text.strip() == text.strip() for message, _, _ in context.regions)
 
 
 def _in_prompt(call: Call, context: Context | None, known: list[str]) -> str | None:
     users = [message for message in call.texts if message.role == "user"]
-    if call.prompt_is_cut and (
-        not users or call.tree.is_cut(users[-1].text) or not call.tree.is_cut(call.texts[0].text)
-    ):
+    if any(message in call.cut_messages for message in (*users[-1:], *call.messages[-1:])):
         return None
-    for message in reversed(users):
-        if (template := _without_context(message, context)) is None:
-            return _in_plain_message(message.text, known, rewrites=context is None)
-        if question := (
-            marked_question(message.text)
-            if isinstance(decode(message.text), dict)
-            else question_in_template(template, known)
-        ):
-            if len(users) == 1 or (message is users[-1] and marked_question(template)):
-                return question
+    templates = [_without_context(message, context) for message in users]
+    if users and templates[-1] is None:
+        return _in_plain_message(users[-1].text, known, rewrites=context is None)
+    if users and isinstance(decode(users[-1].text), dict):
+        return marked_question(users[-1].text)
     for message in reversed(call.texts):
-        if question := marked_question(_without_context(message, context) or message.text):
+        template = _without_context(message, context)
+        # The question may have a message of its own, before the one with the context.
+        if message.role == "user" and template is None:
+            return _in_plain_message(message.text, known, rewrites=False)
+        is_only_template = template is not None and message.role == "user" and None not in templates
+        text = template or message.text
+        if (is_only_template or marked_question(text)) and (question := question_in_template(text, known)):
             return question
     return None
 
@@ -85,10 +80,9 @@ def _in_plain_message(text: str, known: list[str], *, rewrites: bool) -> str:
 
 def _without_context(message: Message, context: Context | None) -> str | None:
     """None if the message holds no context."""
-    places = [(start, end) for holder, start, end in context.regions if holder is message] if context else []
-    if not places:
+    if context is None or (around := context.around(message)) is None:
         return None
-    before, after = message.text[: places[0][0]], message.text[places[-1][1] :]
-    # What shares a line with the first or last chunk is its label, unless it is the question.
+    before, after = around
+    # What shares a line with the first chunk is its label, unless it is the question.
     head, _, label = before.rpartition("\n")
     return (before if len(label) > 80 or "?" in label else head) + CONTEXT_MARK + after

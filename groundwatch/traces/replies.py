@@ -22,7 +22,8 @@ _VERDICT = re.compile(
 _SIDE_TASK = re.compile(
     r"\b(?:you are an? (?:\w+ )?(?:grader|evaluator|judge|classifier|reranker)|binary score"
     r"|(?:grade|rate|score|rank|rerank|assess|evaluate|judge|classify)\w* (?:the |these |each |how |whether )"
-    r"|(?:is|are) (?:the|this|these) (?:\w+ )?(?:document|passage|chunk|context|answer)s? (?:relevant|supported|grounded)"
+    r"|(?:is|are) (?:the|this|these) (?:\w+ )?(?:document|passage|chunk|context|answer)s? (?:relevant"
+    r"|supported|grounded)"
     r"|relevance score|return yes if|yes or no|'yes' or 'no')",
     re.IGNORECASE,
 )
@@ -109,9 +110,5 @@ def _only_finds(step: Step) -> bool:
 
 def _instructions(call: Call, context: Context | None) -> str:
     """The prompt without its chunks."""
-    parts = []
-    for message in call.texts:
-        places = [(start, end) for holder, start, end in context.regions if holder is message] if context else []
-        text = message.text[: places[0][0]] + "\n" + message.text[places[-1][1] :] if places else message.text
-        parts.append(text)
-    return "\n".join(parts)[:4000]
+    parts = [(context and context.around(message)) or (message.text,) for message in call.texts]
+    return "\n".join(text for part in parts for text in part)[:4000]

@@ -19,7 +19,7 @@ NO_TEXT = (
     "add each document's text to the retrieval span (in gen_ai.retrieval.documents, as `content`)."
 )
 DROPPED = (
-    "The retrieval span lost some documents to the limit on attributes or events, and the prompt does not hold them. "
+    "The retrieval span lists only some of its documents, and the prompt does not hold them. "
     "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT (or OTEL_SPAN_EVENT_COUNT_LIMIT) in the app."
 )
 RERANKS = re.compile(r"rerank|re_rank|ranker|postprocess|compress", re.IGNORECASE)
@@ -102,14 +102,17 @@ class Searches:
 
     def _gap_in(self, step: Step) -> str | None:
         tree, documents = self._call.tree, step.documents
+        dropped = step.span.dropped_attributes or step.span.dropped_events
         if documents is None:
-            cut = tree.length_limit and any(len(text) == tree.length_limit for _, text in step.attributes.texts())
-            return gap_by_length(tree) if cut else NO_TEXT
-        if step.span.dropped_attributes or step.span.dropped_events:
-            if documents != documents_in(step.output) and not step.verbatim:
-                return DROPPED
-        if len(documents) < (step.read_count() or 0) or any(document.text is None for document in documents):
+            values = (text for _, text in step.attributes.texts())
+            cut = any(len(text) == tree.length_limit or is_broken_json(text) for text in values)
+            return gap_by_length(tree) if cut else DROPPED if dropped else NO_TEXT
+        if dropped and documents != documents_in(step.output) and not step.verbatim:
+            return DROPPED
+        if any(document.text is None for document in documents):
             return NO_TEXT
+        if len(documents) < (step.read_count() or 0):
+            return DROPPED
         return gap_by_length(tree) if any(tree.is_cut(document.text or "") for document in documents) else None
 
 

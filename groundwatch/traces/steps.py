@@ -12,6 +12,9 @@ from groundwatch.traces.values import decode, first, is_broken_json, text_of
 
 Kind = Literal["generation", "retrieval", "rerank", "tool", "embedding", "other"]
 
+_HOUSEKEEPING = ("._prepare_chat_with_tools", "write_response_to_history")
+"""Methods of LlamaIndex that its instrumentations mark as model calls."""
+
 
 class Step:
     """Everything is read on first use. A convention overrides the constants, and a `read_` method where it must."""
@@ -37,7 +40,7 @@ class Step:
         self.events = span.events + logs
         self.parent: Step | None = None
         self.children: list[Step] = []
-        self.kind = self.read_kind()
+        self.kind: Kind = "other" if span.name.endswith(_HOUSEKEEPING) else self.read_kind()
         self.guessed = False
         """Its documents were cut out of one text."""
 

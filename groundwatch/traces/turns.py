@@ -70,6 +70,8 @@ class _Reader:
         if context is None:
             return
         query = query_of(call, context, searches.fresh, self._calls[-_LOOK_BACK:])
+        if drafts and not (call.asked or call.results):
+            query = drafts[0].query or query
         if not delivered and is_side_work(call, context, query.text if query else ""):
             return
         answer = said if call.step.verbatim else as_shown(said, call.returned)
@@ -93,7 +95,8 @@ class _Reader:
         earlier = [turn for turns in self._candidates.values() for turn in turns][-_LOOK_BACK:]
         if not earlier:
             return []
-        told = [message.text for message in (call.messages[-2:] if call.asked else []) + call.texts]
+        in_dialogue = call.asked or (context and revises(call, context))
+        told = [message.text for message in (call.messages[-2:] if in_dialogue else []) + call.texts]
         results = [flatten(result.value) for result in call.results]
         chunks = context.texts if context and context.from_retriever else []
         drafts = []

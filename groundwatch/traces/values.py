@@ -13,7 +13,7 @@ MAX_DEPTH = 12
 """How far any reader here looks into a nested value."""
 
 _MAX_LITERAL = 200_000
-_HIDDEN = frozenset({"__REDACTED__", "[REDACTED]", "<REDACTED>", "REDACTED", "[Scrubbed]"})
+_NO_TEXT = re.compile(r"(?:__|[\[<])?REDACTED(?:__|[\]>])?|\[Scrubbed[^\]]*\]|<[\w.]+ [^\n]* at 0x[0-9a-fA-F]+>")
 _PYTHON_OPENING = re.compile(r"""[\[{(][\s\[{(]*+['"]""")
 _JSON_OPENING = re.compile(r'(?:\[\s*+){0,2}\{\s*+"|\[\s*+"')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -71,10 +71,10 @@ def decode_start(text: str) -> Any:
 
 
 def text_of(value: Any) -> str | None:
-    """The value, if it is a text that was not hidden."""
-    if isinstance(value, str) and value and not value.isspace() and value not in _HIDDEN:
-        return value
-    return None
+    """The value, if it is a text. What was hidden is none, nor is the repr of an object, such as an unread stream."""
+    if not isinstance(value, str) or not value or value.isspace():
+        return None
+    return None if len(value) < 300 and _NO_TEXT.fullmatch(value) else value
 
 
 def storable(text: str) -> str:

@@ -10,7 +10,10 @@ FEES = (
     "Question: what if the library was closed? Answer: those days aren't counted."
 )
 LOANS = "Members may borrow 12 books at once. A loan lasts 21 days and can be renewed twice, unless it is reserved."
-ROOMS = 'Use the "Rooms" page to book a study room. Rooms hold six people & can be kept for 3 hours.\n- No food\n- Keys at the desk'
+ROOMS = (
+    'Use the "Rooms" page to book a study room. Rooms hold six people & can be kept for 3 hours.\n'
+    "- No food\n- Keys at the desk"
+)
 PRINTERS = "The makerspace has two 3D printers. Printing costs 5 cents a gram, and a safety course is needed first."
 CHUNKS = [FEES, LOANS, ROOMS]
 

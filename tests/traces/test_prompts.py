@@ -64,17 +64,28 @@ MARKED = {
     "LangChain's repr": f"Question: {Q} \nContext: ["
     + ", ".join(f"Document(metadata={{}}, page_content={text!r})" for text in CHUNKS)
     + "] \nAnswer:",
-    "German": f"Beantworte die Frage anhand der folgenden Auszüge.\n\n{each('Auszug {n}: {text}')}\n\nFrage: {Q}\nAntwort:",
+    "German": (
+        f"Beantworte die Frage anhand der folgenden Auszüge.\n\n{each('Auszug {n}: {text}')}\n\nFrage: {Q}\nAntwort:"
+    ),
     "a language that no rule knows": f"Vastaa lyhyesti.\n\n{each('[{n}] {text}')}\n\nKysymys: {Q}",
 }
 UNMARKED = {
     "labels": template(),
-    "inline label": f"You are an assistant. Use the following context to answer.\nQuestion: {Q} \nContext: {JOINED} \nAnswer:",
-    "no label": f"Use the following pieces of context to answer the question at the end.\n\n{JOINED}\n\nQuestion: {Q}\nHelpful Answer:",
-    "rule before": in_system(
-        f"Use the following pieces of context to answer the user's question.\nIf you don't know, say so.\n----------------\n{JOINED}"
+    "inline label": (
+        f"You are an assistant. Use the following context to answer.\nQuestion: {Q} \nContext: {JOINED} \nAnswer:"
     ),
-    "rules around": f"Context information is below.\n-----\n{JOINED}\n-----\nGiven the context, answer the query.\nQuery: {Q}\nAnswer: ",
+    "no label": (
+        f"Use the following pieces of context to answer the question at the end.\n\n{JOINED}\n\n"
+        f"Question: {Q}\nHelpful Answer:"
+    ),
+    "rule before": in_system(
+        "Use the following pieces of context to answer the user's question.\nIf you don't know, say so.\n"
+        f"----------------\n{JOINED}"
+    ),
+    "rules around": (
+        f"Context information is below.\n-----\n{JOINED}\n-----\nGiven the context, answer the query.\n"
+        f"Query: {Q}\nAnswer: "
+    ),
     "dividers": in_system("Reply using the passages below.\n\n" + "\n\n---\n\n".join(CHUNKS)),
     "Markdown": f"# Instructions\nAnswer briefly.\n\n## Context\n{JOINED}\n\n## Question\n{Q}\n\n## Answer",
     "bold labels": f"**Context:**\n{JOINED}\n\n**Question:** {Q}\n\nKeep your answer under 50 words.",
@@ -88,8 +99,14 @@ UNMARKED = {
     ),
     "rules last": in_system(f"Context:\n{JOINED}\n\nRules:\n- Answer only from the context.\n- No jokes."),
     "end mark": in_system(f"START CONTEXT BLOCK\n{JOINED}\nEND OF CONTEXT BLOCK\nThe assistant takes it into account."),
-    "history as text": f"Context:\n{JOINED}\n\nChat history:\nUser: {EARLIER_QUESTION}\nAssistant: {EARLIER_ANSWER}\n\nUser: {Q}\nAssistant:",
-    "worked example": f"Context: Bikes may be left by the door at any time of day.\nQuestion: Bikes?\nAnswer: Yes.\n\nContext: {JOINED}\nQuestion: {Q}\nAnswer:",
+    "history as text": (
+        f"Context:\n{JOINED}\n\nChat history:\nUser: {EARLIER_QUESTION}\nAssistant: {EARLIER_ANSWER}\n\n"
+        f"User: {Q}\nAssistant:"
+    ),
+    "worked example": (
+        "Context: Bikes may be left by the door at any time of day.\nQuestion: Bikes?\nAnswer: Yes.\n\n"
+        f"Context: {JOINED}\nQuestion: {Q}\nAnswer:"
+    ),
     "earlier context": [("user", template([PRINTERS], EARLIER_QUESTION)), HISTORY[1], ("user", template())],
     "two messages": [("user", f"Here is some background:\n\n{JOINED}"), ("user", Q)],
     "a turn of its own": [("user", f"Context:\n{JOINED}"), ("assistant", "Understood."), ("user", Q)],
@@ -119,7 +136,9 @@ NOT_RAG = {
         'Reply in this format:\n[{"name": "the name of the thing to buy"}, {"name": "the name of another thing"}]'
     ),
     "code": "Why does this fail?\n\n```html\n<content>Hello there, this is my first web page ever</content>\n```",
-    "steps": "Put these in order:\n1. Boil the water in a large pot with salt.\n2. Add the pasta and stir it now and then.",
+    "steps": (
+        "Put these in order:\n1. Boil the water in a large pot with salt.\n2. Add the pasta and stir it now and then."
+    ),
 }
 
 

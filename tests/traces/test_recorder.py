@@ -193,6 +193,9 @@ recorder.record("q", ["c"], "a")
 
 def test_a_server_that_never_answers_does_not_hold_the_app():
     # If recording waited for each export's timeout, this would take an hour.
-    script = "import os, groundwatch\nr = groundwatch.Recorder()\nfor _ in range(1200): r.record('q', ['c'], 'a')\nprint('done', flush=True); os._exit(0)"
+    script = (
+        "import os, groundwatch\nr = groundwatch.Recorder()\n"
+        "for _ in range(1200): r.record('q', ['c'], 'a')\nprint('done', flush=True); os._exit(0)"
+    )
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert run_script(script, OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}") == "done\n"

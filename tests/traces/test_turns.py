@@ -324,7 +324,10 @@ def test_a_prompt_that_was_recorded_without_its_context_does_not_replace_the_ret
     trace = Trace()
     root = trace.span("POST /ask", {})
     trace.retriever("late fee", CHUNKS, root)
-    system = "You are a librarian.\n\nThe library has four branches, and all of them close on Sundays.\n\nContext:\n{context}"
+    system = (
+        "You are a librarian.\n\nThe library has four branches, and all of them close on Sundays.\n\n"
+        "Context:\n{context}"
+    )
     trace.llm(
         [
             ("system", "You are a librarian.\n\nThe library has four branches, all closed on Sundays."),

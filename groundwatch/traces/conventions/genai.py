@@ -1,7 +1,7 @@
 """OpenTelemetry's GenAI conventions, in their three generations: flat attributes, one event a message, and messages."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from groundwatch.traces.documents import Document, documents_in
 from groundwatch.traces.messages import Message, ToolUse, merge_reply, messages_in, prompt_in, reply_in
@@ -35,8 +35,13 @@ class GenAI(Step):
         "execute_tool": "tool",
         "embeddings": "embedding",
     }
-    input_keys = ("gen_ai.retrieval.query.text", "gen_ai.tool.call.arguments", "gen_ai.input.messages", "input.value")
-    output_keys = ("gen_ai.tool.call.result", "gen_ai.output.messages", "output.value")
+    input_keys: ClassVar[tuple[str, ...]] = (
+        "gen_ai.retrieval.query.text",
+        "gen_ai.tool.call.arguments",
+        "gen_ai.input.messages",
+        "input.value",
+    )
+    output_keys: ClassVar[tuple[str, ...]] = ("gen_ai.tool.call.result", "gen_ai.output.messages", "output.value")
 
     def read_kind(self) -> Kind:
         attributes = self.attributes
@@ -99,8 +104,7 @@ def _flat_messages(attributes: Mapping[str, Any], prefix: str, role: str) -> lis
     for item in unflatten(attributes, prefix):
         parts = decode(content := item.get("content"))
         is_parts = isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts)
-        (message,) = messages_in({"role": role} | item | {"content": parts if is_parts else content}, role) or [None]
-        if message:
+        for message in messages_in({"role": role} | item | {"content": parts if is_parts else content}, role):
             calls = unflatten(item, "tool_calls.")
             message.calls += [ToolUse(str(c.get("name")), str(c.get("id")), c.get("arguments")) for c in calls]
             messages.append(message)

@@ -15,7 +15,6 @@ _KINDS_BY_PREFIX: dict[str, Kind] = {
     "llm.input_messages.": "generation",
     "llm.output_messages.": "generation",
 }
-_NO_MODEL_CALL = re.compile(r"\._prepare|write_response_to_history")
 _DOCUMENT_NUMBER = re.compile(r"retrieval\.documents\.([0-9]{1,9})\.")
 _REQUEST_REPR = re.compile(rf"\b(?:role='(\w+)'|(system|text)=({PYTHON_STRING}))")
 _RESPONSE_REPR = re.compile(rf'"?Response\(\s*text=({PYTHON_STRING})')
@@ -41,10 +40,8 @@ class OpenInference(Step):
         return cls.kind_key in span.attributes or _kind_by_content(span) is not None
 
     def read_kind(self) -> Kind:
-        if self.kind_key not in self.attributes:  # The attribute limit may have taken it.
-            return _kind_by_content(self.span) or "other"
-        # LlamaIndex marks some of its housekeeping as model calls.
-        return "other" if _NO_MODEL_CALL.search(self.span.name) else super().read_kind()
+        # The attribute limit may have taken the very attribute that names the kind.
+        return super().read_kind() if self.kind_key in self.attributes else _kind_by_content(self.span) or "other"
 
     def read_prompt(self) -> list[Message]:
         messages = [_message(item, "user") for item in unflatten(self.attributes, "llm.input_messages.")]
@@ -75,7 +72,7 @@ class OpenInference(Step):
             return listed
         returned = super().read_documents()
         if returned is None and not listed:
-            return [] if self._found_nothing() else None
+            return [] if self.value("retrieval.documents") == [] else None
         return returned if returned and len(returned) >= len(listed) and returned[0].text else listed
 
     def read_count(self) -> int | None:
@@ -88,9 +85,6 @@ class OpenInference(Step):
 
     def read_variables(self) -> Any:
         return self.value("llm.prompt_template.variables")
-
-    def _found_nothing(self) -> bool:
-        return self.value("retrieval.documents") == []
 
 
 def _kind_by_content(span: Span) -> Kind | None:

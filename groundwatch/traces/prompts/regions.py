@@ -231,7 +231,7 @@ def _question_start(text: str, start: int, clues: Clues, *, must_ask: bool) -> i
 
 def _unlabelled_question_start(text: str, start: int, clues: Clues) -> int | None:
     end = len(text[: _before_instructions(text, start, len(text), keep_questions=True)].rstrip())
-    paragraph = list(_paragraphs(text, start, max(start, end)))[-1].start
+    paragraph: int = list(_paragraphs(text, start, max(start, end)))[-1].start
     line = text.rfind("\n", start, end) + 1
     # With no question mark, only the wording before tells a question from the end of a text to summarise.
     is_due = asks(text[:end]) or clues.retrieved or _EXPECTS_QUESTION.search(text, 0, start)

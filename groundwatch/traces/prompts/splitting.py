@@ -16,7 +16,8 @@ _ITEM = (
 )
 _NOTE = r"(?: ?\([^()\n]{0,200}\)| ?\[[^\[\]\n]{0,200}\])?"
 NAMED_NUMBER = re.compile(
-    rf"^[ \t]*(?:[\[【](?:{_ITEM}|[SD])?[ _:#]{{0,2}}(?P<a>\d{{1,3}})(?:[:,|][^\]\n]{{0,200}}| \|[^\]\n]{{0,200}})?[\]】]{_NOTE}:?"
+    rf"^[ \t]*(?:[\[【](?:{_ITEM}|[SD])?[ _:#]{{0,2}}(?P<a>\d{{1,3}})(?:[:,"
+    rf"|][^\]\n]{{0,200}}| \|[^\]\n]{{0,200}})?[\]】]{_NOTE}:?"
     rf"|[#*=-]{{0,12}} ?{_ITEM} ?[#\[]?(?P<b>\d{{1,3}})\]?{_NOTE}(?:\**[:：.)]\**|[ *#=-]{{0,12}}$| [-–—] ))",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -24,14 +25,17 @@ NAMED_NUMBER = re.compile(
 _PLAIN_NUMBER = re.compile(r"^[ \t]*(?:\((?P<a>\d{1,3})\)|#?(?P<b>\d{1,3})[.):])(?=\s)", re.MULTILINE)
 _INLINE_NUMBER = re.compile(r"(?:^|(?<=\s))\[(?P<a>\d{1,3})\](?P<b>)(?=\s)")
 _FIELD = re.compile(
-    r"[ \t]*(?P<key>[a-z][a-z0-9_]{1,30}|(?i:(?:source|doc(?:ument)?|chunk|file|page)(?:[ _](?:id|name|title|url|path))?"
-    r"|title|url|link|id|score|relevance|section|date|author|metadata|filename|quelle|titel|titre|fuente|título)): .{0,400}"
+    r"[ \t]*(?P<key>[a-z][a-z0-9_]{1,30}|(?i:(?:source|doc(?:ument)?|chunk|file|page)(?:[ _](?:id|name"
+    r"|title|url|path))?"
+    r"|title|url|link|id|score|relevance|section|date|author|metadata"
+    r"|filename|quelle|titel|titre|fuente|título)): .{0,400}"
 )
 _CONTENT_LABEL = re.compile(
     r"[ \t]*(?:content|text|page_content|excerpt|snippet|passage|body|inhalt|contenu):\s*", re.IGNORECASE
 )
 _TAG = re.compile(
-    r"^(?:\[[^\[\]\n]{1,200}\](?!\()|\((?i:source|id|from)[^()\n]{1,200}\)|[\w/-]{1,80}\.[a-z]{2,4}(?:#[\w=-]+)?:|[-=]{3,} [^\n]{1,120} [-=]{3,}$):?",
+    r"^(?:\[[^\[\]\n]{1,200}\](?!\()|\((?i:source|id|from)[^()\n]{1,200}\)"
+    r"|[\w/-]{1,80}\.[a-z]{2,4}(?:#[\w=-]+)?:|[-=]{3,} [^\n]{1,120} [-=]{3,}$):?",
     re.MULTILINE,
 )
 _TRAILING_SOURCE = re.compile(r"(?:\n(?i:source|url): [^\n]{1,200}|\s[(\[](?i:source): [^\n]{1,200}[)\]])\Z")

@@ -17,7 +17,8 @@ QUESTION_WORD = (
     r"|(?:ユーザーの)?質問|(?:用户)?问题|問題|질문|السؤال|प्रश्न)"
 )
 ANSWER_WORD = (
-    r"(?:(?:helpful |final |your |detailed |short |standalone |refined |original |existing |new )?(?:answer|response|reply)(?: in [\w ]{1,20})?"
+    r"(?:(?:helpful |final |your |detailed |short |standalone |refined |original |existing "
+    r"|new )?(?:answer|response|reply)(?: in [\w ]{1,20})?"
     r"|standalone question|a|assistant|ai|antwort|réponse|respuesta|resposta|risposta|antwoord|svar|odpowiedź|cevap"
     r"|ответ|回答|答案|答え|답변|الإجابة|उत्तर)"
 )
@@ -35,7 +36,8 @@ def label(word: str) -> re.Pattern[str]:
 MENTIONS_CONTEXT = re.compile(CONTEXT_WORD, re.IGNORECASE)
 QUOTED_QUESTION = re.compile(r"""(?:question|query|asks|asked)[ ,:]{1,3}["“']([^\n]{1,1000}?\?)["”']""", re.IGNORECASE)
 NOTHING_FOUND = re.compile(
-    r"\W{0,4}(?:none|n/a|empty|(?:no|nothing) [^\n.]{0,40}\b(?:found|available|results?|matches|documents|context)\b[^\n.]{0,40}"
+    r"\W{0,4}(?:none|n/a|empty|(?:no|nothing) [^\n.]{0,40}\b(?:found|available|results?|matches|documents"
+    r"|context)\b[^\n.]{0,40}"
     r"|nothing found|)\W{0,4}",
     re.IGNORECASE,
 )
@@ -43,10 +45,12 @@ QUESTION_TAG = re.compile(r"(?:user[_-])?(?:question|query|input|message|request
 QUESTION_LABEL = label(QUESTION_WORD)
 ANSWER_LABEL = label(ANSWER_WORD)
 HISTORY_LABEL = label(
-    r"(?:(?:chat|conversation|message)[ _]history|history(?=:)|(?:previous |current )conversation|conversation(?: so far)?)"
+    r"(?:(?:chat|conversation|message)[ _]history|history(?=:)|(?:previous |current )conversation"
+    r"|conversation(?: so far)?)"
 )
 RULES_LABEL = label(
-    r"(?:instructions?|rules|guidelines|requirements|constraints|task|(?:output |answer |response )?format|important|remember)"
+    r"(?:instructions?|rules|guidelines|requirements|constraints|task|(?:output |answer "
+    r"|response )?format|important|remember)"
 )
 RULE = re.compile(r"""[ \t]*(?:([-=*_#~+])\1{2,}+|```\w*|\"\"\"|''')[ \t]*""")
 """A line that only divides or fences."""
@@ -57,7 +61,8 @@ END_MARK = re.compile(
 _DIRECTS = re.compile(
     r"(?:please |now,? |then,? |only |always |never |do not |don't |just |important: |instructions?: |note: )*"
     r"(?:answer|reply|respond|use|using|cite|quote|keep|be|given|based|provide|give|write|include|say|make|think|refer"
-    r"|rely|base|read|considering|consider|according|mention|stick|stay|ignore|if|when|from|with|you|your|remember|avoid"
+    r"|rely|base|read|considering|consider|according|mention|stick|stay|ignore|if|when|from|with|you|your"
+    r"|remember|avoid"
     r"|format|end|invent|guess|add|state|explain|help|try|ground)\b(?!:)",
     re.IGNORECASE,
 )
@@ -65,17 +70,20 @@ _ABOUT_THE_TASK = re.compile(
     r"\b(?:answers?|answering|questions?|query|reply|respond|response|context|sources?|passages?|excerpts?|snippets?"
     r"|cite|citations?|concise(?:ly)?|brief(?:ly)?|sentences?|markdown|step by step|n[o']t know|unsure|not sure|say so"
     r"|make (?:\w+ )?up|invent|guess|prior knowledge|polite|friendly|helpful"
-    r"|(?:above|provided|following|these|given) (?:documents?|information|notes|text)|(?:documents?|information|notes|text) (?:above|below))\b",
+    r"|(?:above|provided|following|these|given) (?:documents?|information|notes|text)|(?:documents?"
+    r"|information|notes|text) (?:above|below))\b",
     re.IGNORECASE,
 )
 _PERSONA = re.compile(
-    r"you(?: are|'re) (?:an?|the|our|\w+,|\w+'s)\s|act as |your (?:task|job|role) |du bist |sie sind ein|tu es |vous êtes un"
+    r"you(?: are|'re) (?:an?|the|our|\w+,|\w+'s)\s|act as |your (?:task|job"
+    r"|role) |du bist |sie sind ein|tu es |vous êtes un"
     r"|eres |você é |sei un|je bent |ты |あなたは|你是|당신은",
     re.IGNORECASE,
 )
 _ANSWER_VERB = re.compile(
     r"\b(?:(?:be)?antworte(?:n sie)?|réponds|répondez|responde|responda|contesta|rispondi|beantwoord|svara|odpowiedz"
-    r"|ответь(?:те)?|отвечай(?:те)?)\b|(?:回答|答え)し?て(?:ください|下さい)|请[^。]{0,30}回答|回答[^。]{0,6}问题|답변?(?:하세요|해 ?주세요)",
+    r"|ответь(?:те)?|отвечай(?:те)?)\b|(?:回答|答え)し?て(?:ください|下さい)"
+    r"|请[^。]{0,30}回答|回答[^。]{0,6}问题|답변?(?:하세요|해 ?주세요)",
     re.IGNORECASE,
 )
 _FIRST_SENTENCE = re.compile(r"[\s*#•-]*+(?:\d+[.)] )?((?:[^.!?。\n]|\.(?=\w)){0,300})")
