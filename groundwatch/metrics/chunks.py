@@ -19,7 +19,7 @@ def average_precision(relevant_by_rank: Sequence[bool]) -> float:
 def _has_chunks(inquiry: Inquiry) -> bool:
     if not inquiry.interaction.query.strip():
         raise NotApplicable("There is no query.")
-    return bool(inquiry.whole_context())
+    return bool(inquiry.readable_context())
 
 
 async def _context_precision(inquiry: Inquiry) -> Score:

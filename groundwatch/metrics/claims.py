@@ -7,7 +7,7 @@ from groundwatch.records import Evidence, Score
 
 
 async def _check(inquiry: Inquiry, name: str, text: str) -> ClaimReport:
-    inquiry.whole_context()
+    inquiry.readable_context()
     if not text.strip():
         raise NotApplicable(f"There is no {name}.")
     report = await inquiry.once(name, lambda: inquiry.judge.check_claims(text, inquiry.interaction, inquiry.meter))

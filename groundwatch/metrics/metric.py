@@ -28,6 +28,13 @@ class Inquiry:
             raise NotApplicable(self.interaction.context_gap)
         return self.interaction.chunks
 
+    def readable_context(self) -> list[Chunk]:
+        """The whole context, unless the chunks are all blank: their text was not recorded, which is no one's lie."""
+        chunks = self.whole_context()
+        if chunks and not any(chunk.text.strip() for chunk in chunks):
+            raise NotApplicable("The chunks hold no text. Record each document's text on the retrieval span.")
+        return chunks
+
     async def once(self, name: str, ask: Callable[[], Awaitable[T]]) -> T:
         """Share one verdict among this interaction's metrics. The first to ask pays for it."""
         if name not in self._shared:

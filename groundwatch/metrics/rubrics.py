@@ -9,7 +9,7 @@ from groundwatch.records import Score
 def rubric_metric(name: str, options: RubricOptions) -> Metric:
     async def measure(inquiry: Inquiry) -> Score:
         if "chunks" in options.fields:
-            inquiry.whole_context()
+            inquiry.readable_context()
         if "reference" in options.fields and not inquiry.interaction.reference:
             raise NotApplicable("There is no reference.")
         ruling = await inquiry.judge.apply_rubric(

@@ -47,7 +47,7 @@ async def score_interaction(
 async def _measure(metric: Metric, inquiry: Inquiry) -> Score | JudgeUnavailable:
     try:
         score = await metric.measure(inquiry)
-        if (score.value is not None and 0 <= score.value <= 1) != (score.status == "scored"):
+        if (score.value is None) == (score.status == "scored") or not 0 <= (score.value or 0) <= 1:
             raise UnusableVerdict(f"The metric gave the value {score.value} with the status {score.status}.")
     except NotApplicable as reason:
         return Score(status="not_applicable", reason=str(reason))

@@ -3,22 +3,23 @@
 from statistics import fmean
 
 from groundwatch.judges.local.context import Context
-from groundwatch.judges.local.fitted import sigmoid
-from groundwatch.judges.local.models import CrossEncoder, Embedder, cosine
+from groundwatch.judges.local.models import cosine
+from groundwatch.judges.local.relevance import Relevance
 from groundwatch.judges.protocol import AnswerRating
 from groundwatch.judges.text.claims import declines, statements
-from groundwatch.judges.text.evasions import is_evasive
+from groundwatch.judges.text.evasions import is_evasive, vagueness
 from groundwatch.judges.text.questions import is_fragment, is_yes_or_no, polarity, split_question, wants_number
 from groundwatch.judges.text.words import content_keys, read_words
 from groundwatch.records import Interaction
 
-FITTING_FRAGMENT = 0.9
+FITTING_FRAGMENT = 0.95
 ON_TOPIC = 0.3
 """The cosine to the query, or to the sentence nearest it, from which a sentence is not padding."""
 PADDING_COST = 0.5
+VAGUENESS_COST = 0.3
 
 
-def rate_answer(interaction: Interaction, reranker: CrossEncoder, embedder: Embedder) -> AnswerRating:
+def rate_answer(interaction: Interaction, relevance: Relevance) -> AnswerRating:
     query = interaction.query
     if declines(interaction.answer):
         return AnswerRating(reason="The answer declines to answer.", evasive=True)
@@ -28,8 +29,8 @@ def rate_answer(interaction: Interaction, reranker: CrossEncoder, embedder: Embe
         return AnswerRating(reason="The answer talks around the question without answering it.", evasive=True)
 
     parts = split_question(query)
-    answered = [_answered(part, direct, interaction, reranker) for part in parts]
-    padding = len(sentences) - _count_on_topic(query, direct, embedder)
+    answered = [_answered(part, direct, interaction, relevance) for part in parts]
+    padding = len(sentences) - _count_on_topic(query, direct, relevance)
     met = sum(chance >= 0.5 for chance in answered)
     if len(parts) > 1:
         reason = f"The answer meets {met} of the question's {len(parts)} parts."
@@ -37,20 +38,20 @@ def rate_answer(interaction: Interaction, reranker: CrossEncoder, embedder: Embe
         reason = f"The answer {'meets' if met else 'does not meet'} the question."
     if met and padding:
         reason += f" Sentences beside the point: {padding} of {len(sentences)}."
-    relevance = fmean(answered) * (1 - PADDING_COST * padding / len(sentences))
-    return AnswerRating(reason=reason, relevance=round(relevance, 4))
+    value = fmean(answered) * (1 - PADDING_COST * padding / len(sentences))
+    return AnswerRating(reason=reason, relevance=round(value, 4))
 
 
-def _answered(question: str, sentences: list[str], interaction: Interaction, reranker: CrossEncoder) -> float:
+def _answered(question: str, sentences: list[str], interaction: Interaction, relevance: Relevance) -> float:
     first = sentences[0]
-    if polarity(first.split(",")[0]) is not None and is_yes_or_no(question):
+    if is_yes_or_no(question) and polarity(first) is not None:
         return FITTING_FRAGMENT
     text = " ".join(sentences)
     if len(sentences) == 1 and is_fragment(first):
         if wants_number(question) and any(word.kind == "number" for word in read_words(first)):
             return FITTING_FRAGMENT
         text = _in_its_passage(first, question, interaction)
-    return sigmoid(0.6 * reranker.logits(question, text)[-1] + 1.5)
+    return relevance.answers(question, text) * (1 - VAGUENESS_COST * vagueness(text, question))
 
 
 def _in_its_passage(fragment: str, question: str, interaction: Interaction) -> str:
@@ -61,10 +62,10 @@ def _in_its_passage(fragment: str, question: str, interaction: Interaction) -> s
     return context.premise(context.evidence(keys, content_keys(question)))
 
 
-def _count_on_topic(query: str, sentences: list[str], embedder: Embedder) -> int:
+def _count_on_topic(query: str, sentences: list[str], relevance: Relevance) -> int:
     if len(sentences) == 1:
         return 1
-    asked, vectors = embedder.embed(query), [embedder.embed(sentence) for sentence in sentences]
+    asked, vectors = relevance.embed(query), [relevance.embed(sentence) for sentence in sentences]
     core = max(vectors, key=lambda vector: cosine(asked, vector))
     return sum(
         polarity(sentence) is not None or max(cosine(asked, vector), cosine(core, vector)) >= ON_TOPIC

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 from itertools import pairwise
-from os.path import commonprefix
 
 from groundwatch.judges.text.sentences import Place, read_sentences
-from groundwatch.judges.text.words import Word, bare, meaningful, read_words
+from groundwatch.judges.text.words import Word, bare, content_keys, meaningful, read_words
 
 MOST_PASSAGES = 3
 MOST_CHUNKS = 5
@@ -19,6 +18,7 @@ QUERY_WEIGHT = 0.15
 LENGTH_COST = 0.004
 WORTH_ADDING = 0.12
 """The share of a claim's words, weighted by rarity, for which a further passage is taken."""
+_TITLE = re.compile(r"\s*[^.:\n]{1,80}[:\n]")
 _LEANS_BACK = re.compile(r"(?:it|its|they|their|he|she|his|her|this|these|that|those|yes|no)\b", re.IGNORECASE)
 
 
@@ -42,6 +42,7 @@ class Context:
         self._spellings: dict[str, set[str]] = defaultdict(set)
         self._holders: dict[str, list[int]] = defaultdict(list)
         self._chunk_keys: list[set[str]] = [set() for _ in chunks]
+        self._titles = [set(content_keys(title[0])) if (title := _TITLE.match(text)) else set() for text in chunks]
         for chunk, text in enumerate(chunks):
             for sentence in read_sentences(text):
                 self._add(chunk, sentence.place, sentence.text)
@@ -73,15 +74,24 @@ class Context:
     def has_name(self, name: Word) -> bool:
         """Endings may differ, as in Canada and Canadian, but Austria is not Australia."""
         ours = bare(name.text)
-        return any(
-            len(commonprefix([ours, theirs])) >= max(min(len(ours), 4), min(len(ours), len(theirs)) - 1, len(ours) - 4)
-            for theirs in map(bare, self._spellings.get(name.key[:3], ()))
-        )
+        for theirs in map(bare, self._spellings.get(name.key[:3], ())):
+            shared = max(4, min(len(ours), len(theirs)) - 1, len(ours) - 4)
+            if ours[:shared] == theirs[:shared]:
+                return True
+        return False
 
     def sharing(self, keys: set[str]) -> list[tuple[Passage, int]]:
         """The passages that hold any of the keys, and how many."""
         counts = Counter(index for key in keys for index in self._holders.get(key, ()))
         return [(self.passages[index], count) for index, count in counts.items()]
+
+    def keys_in_scope(self, passage: Passage) -> set[str]:
+        """Its own keys, and those that it may take as read: its chunk's title, and whatever its pronouns stand for."""
+        keys = set(passage.keys) | self._titles[passage.chunk]
+        previous = self.passages[passage.index - 1]
+        if passage.index and previous.chunk == passage.chunk and _LEANS_BACK.match(passage.text):
+            keys.update(meaningful(previous.words[:6]))
+        return keys
 
     def found_nearby(self, keys: set[str]) -> set[str]:
         """The keys that the best few chunks hold. Among enough chunks, any word is found somewhere."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt
 
-from groundwatch.options import Options
+from groundwatch.options import Fraction, Options
 
 ModelName = Annotated[str, Field(min_length=1)]
 
@@ -14,6 +14,7 @@ class ModelNames(NamedTuple):
     entailment: str
     reranker: str
     embedding: str
+    answering: str | None = None
 
 
 PRESETS = {
@@ -21,6 +22,7 @@ PRESETS = {
         "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
         "cross-encoder/ms-marco-MiniLM-L6-v2",
         "sentence-transformers/all-MiniLM-L6-v2",
+        "cross-encoder/qnli-electra-base",
     ),
     "multilingual": ModelNames(
         "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7",
@@ -32,15 +34,19 @@ PRESETS = {
 
 class LocalOptions(Options):
     preset: Literal["english", "multilingual"] = "english"
-    """Which three models to use, unless they are named below."""
+    """Which models to use, unless they are named below."""
     entailment_model: ModelName | None = None
     """The NLI model that checks claims: a name on huggingface.co, or a folder."""
     reranker_model: ModelName | None = None
     """The cross-encoder that rates chunks and answers against the query: a name or a folder."""
     embedding_model: ModelName | None = None
     """The sentence embedding model: a name or a folder."""
+    answering_model: ModelName | None = None
+    """The QNLI cross-encoder that says whether a text answers a question: a name or a folder."""
     check_language: bool = True
     """Give `not_applicable` where English models meet another language. Turn it off for one-language models."""
+    relevant_from: Fraction = 0.5
+    """The belief from which a chunk counts as relevant. Lower it where queries and chunks share few words."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
     """Where the models run: `cpu`, `cuda`, `cuda:1` or `mps`. `auto` takes an NVIDIA GPU if there is one."""
     threads: PositiveInt | None = None
@@ -55,4 +61,5 @@ class LocalOptions(Options):
             self.entailment_model or preset.entailment,
             self.reranker_model or preset.reranker,
             self.embedding_model or preset.embedding,
+            self.answering_model or preset.answering,
         )

@@ -33,12 +33,16 @@ class Signs:
     absent_names: list[str]
     misplaced: float
     """How much better the words around a name or a number fit a passage that has another, in 0..1."""
-    replaced: list[Word]
-    """Words in whose very place the evidence has another."""
+    replaced: list[str]
+    """Names and numbers in whose very place the evidence has another."""
     negation_added: bool
     """The claim has a negation, and the evidence has none."""
     negation_flipped: bool
     """One word is negated in the claim and not in the evidence, or the reverse."""
+
+    @property
+    def overlap(self) -> float:
+        return (self.in_context + self.in_passage + self.pairs_found) / 3
 
 
 def read_signs(claim: str, query: list[Word], context: Context, evidence: list[Passage]) -> Signs:
@@ -86,22 +90,21 @@ def _is_quoted(words: list[Word], passage: Passage) -> bool:
 def _misplacement(word: Word, keys: list[str], context: Context) -> float:
     at = keys.index(word.key)
     around = set(keys[max(0, at - 3) : at + 4]) - {word.key}
-    with_it = with_another = 0
+    with_it = max(len(around & context.keys_in_scope(passage)) for passage, _ in context.sharing({word.key}))
+    with_another = 0
     for passage, shared in context.sharing(around):
-        if word.key in passage.keys:
-            with_it = max(with_it, shared)
-        elif shared > with_another and any(w.kind == word.kind and w.key not in keys for w in passage.words):
-            with_another = shared
+        if word.key not in passage.keys and any(w.kind == word.kind and w.key not in keys for w in passage.words):
+            with_another = max(with_another, shared)
     return min(1.0, max(0, with_another - with_it) / 3)
 
 
 def _slots(words: list[Word]) -> list[tuple[str, Word, str]]:
-    """Each word that carries meaning, between the keys of its neighbours."""
+    """Each name and number, between the keys of its neighbours."""
     keys = ["", *(word.key for word in words), ""]
-    return [(keys[index], word, keys[index + 2]) for index, word in enumerate(words) if word.carries_meaning]
+    return [(keys[index], word, keys[index + 2]) for index, word in enumerate(words) if word.is_specific]
 
 
-def _replaced(words: list[Word], evidence: list[Passage]) -> list[Word]:
+def _replaced(words: list[Word], evidence: list[Passage]) -> list[str]:
     ours = _slots(words)
     theirs = [slot for passage in evidence for slot in _slots(passage.words)]
     keys = {word.key for word in words}
@@ -109,7 +112,7 @@ def _replaced(words: list[Word], evidence: list[Passage]) -> list[Word]:
     lefts = {(before, word.key) for before, word, _ in theirs if before}
     rights = {(word.key, after) for _, word, after in theirs if after}
     return [
-        word
+        word.text
         for before, word, after in ours
         if (before, word.kind, after) in others and (before, word.key) not in lefts and (word.key, after) not in rights
     ]

@@ -27,6 +27,7 @@ _JOINT = re.compile(
     r"|(?P<foreign>,\s+(?:und|et|y)\s+)|,?\s+(?:and|but|while)\s+(?:also\s+)?"
 )
 _SUBORDINATE = re.compile(r"\b(?:that|if|when|which|who|where|because|between|both|unless|whether|how|once)\b", re.I)
+_OBJECT = re.compile(r"an?|the|his|her|its|their|two|three|four|five|several|many|[$€£]?\d\S*")
 _PRONOUN = re.compile(r"(?:it|they|he|she|you|we|I|this|these|that|there)\b", re.IGNORECASE)
 
 
@@ -34,9 +35,15 @@ def verb_index(words: list[str]) -> int | None:
     """Where the first word stands that is surely a verb."""
     for index, word in enumerate(words):
         after_article = index and words[index - 1].lower() in ("a", "an", "the", "to", "of", "your", "its", "their")
-        if word.replace("’", "'").rstrip(".,") in _VERBS and not after_article:
+        if not after_article and (word.replace("’", "'").rstrip(".,") in _VERBS or _is_past(words, index)):
             return index
     return None
+
+
+def _is_past(words: list[str], index: int) -> bool:
+    """An object after it tells a past tense from an adjective or a participle."""
+    following = "".join(words[index + 1 : index + 2])
+    return bool(re.fullmatch(r"[a-z]{3,}ed", words[index]) and _OBJECT.fullmatch(following))
 
 
 def subject_of(clause: str) -> str | None:

@@ -52,4 +52,20 @@ def language_of(text: str) -> str:
     accented = sum(not word.isascii() for word in plain)
     if hits[best] > hits[ENGLISH] and hits[best] + accented >= max(2, len(plain) / 12):
         return best
-    return "a language other than English" if accented >= max(2, 2 * hits[ENGLISH], len(plain) / 6) else ENGLISH
+    is_accented = accented >= max(2, 2 * hits[ENGLISH], len(plain) / 6)
+    # Prose with none of English's small words, and whose words end as few English ones do.
+    is_unlike = (
+        len(plain) >= 8 and hits[ENGLISH] <= len(plain) / 12 and sum(w[-1] in "aiou" for w in plain) > len(plain) / 3
+    )
+    return "a language other than English" if is_accented or is_unlike else ENGLISH
+
+
+def are_in_different_languages(answer: str, context: str) -> bool:
+    """Only where that is plain: close languages are easily confused, and a few words may show no language at all."""
+    first, second = language_of(answer), language_of(context)
+    if first == second or (first == ENGLISH and not _WORDS[ENGLISH].intersection(answer.split())):
+        return False
+    words = {word.lower() for word in _WORD.findall(answer) if not word[0].isupper()}
+    known = context.lower()
+    both_scripts = "script" in first and "script" in second  # Japanese is written in three.
+    return not both_scripts and sum(word in known for word in words if len(word) > 3) < len(words) / 5

@@ -11,6 +11,7 @@ _ASKS = r"(?:what|which|who|when|where|why|how)"
 _ECHO = rf"(?:,? (?:it|they|you|we|there|he|she|that) {_AUXILIARY}(?: not)?)?\W*"
 _YES = re.compile(rf"(?:yes|yeah|yep|correct|absolutely|ja|oui|sí|sì|sim|да|是的?|可以|はい|हाँ|نعم|네){_ECHO}", re.I)
 _NO = re.compile(rf"(?:no|nope|nein|non|não|nee|нет|不是?|不可以|不能|いいえ|नहीं|لا|아니요){_ECHO}", re.I)
+_STAND_IN = re.compile(r"^(?:it|that|they)(?: is| was| are| were|['’]s) ", re.IGNORECASE)
 _NEXT_QUESTION = re.compile(rf",? and (?:also )?(?={_ASKS}\b|{_AUXILIARY} (?:I|you|we|it|they|there|the)\b)", re.I)
 _WANTS_NUMBER = re.compile(
     r"\bhow (?!do|does|did|can|to|is|are|should)\w+|\bwhen\b|\b(?:cost|price|fee|rate|limit|balance|year|date|time"
@@ -25,9 +26,14 @@ def polarity(answer: str) -> bool | None:
     return True if _YES.fullmatch(answer) else False if _NO.fullmatch(answer) else None
 
 
+def without_yes_or_no(claim: str) -> str:
+    first, comma, rest = claim.partition(", ")
+    return rest if comma and polarity(first) is not None else claim
+
+
 def is_fragment(answer: str) -> bool:
     """Whether it is a few words that name no subject, such as "30 days" or "It is $10"."""
-    answer = re.sub(r"^(?:it|that|they)(?: is| was| are| were|['’]s) ", "", answer, flags=re.IGNORECASE)
+    answer = _STAND_IN.sub("", answer)
     return len(read_words(answer)) <= 5 and verb_index(answer.split()) is None
 
 
@@ -61,3 +67,13 @@ def as_statement(query: str) -> str:
         predicate = (at for at, word in enumerate(words) if at and re.fullmatch(r"be|an?|\w{3,}(?:ed|ble)", word))
         words.insert(next(predicate, len(words) - 1), verb)
     return f"{' '.join(words)}."
+
+
+def as_answer(query: str, fragment: str) -> str:
+    """What a few words assert as the answer to the question."""
+    question, fragment = query.strip(" ?"), _STAND_IN.sub("", fragment).rstrip(".")
+    if match := re.fullmatch(r"(?:what|who|which)(?: (is|are|was|were)|['’]s) (.+)", question, re.IGNORECASE):
+        return f"{match[2]} {match[1] or 'is'} {fragment}."
+    if match := re.fullmatch(rf"who (?!{_AUXILIARY}\b)(.+)", question, re.IGNORECASE):
+        return f"{fragment} {match[1]}."
+    return f"{query} {fragment}."

@@ -16,7 +16,7 @@ SOURCES = (
 _NOT = r"(?: not|n['’]t|not)"
 _TELL = (
     r"(?:say|mention|specif|state|contain|provide|give|include|cover|address|discuss|answer|offer|explain|indicate"
-    r"|describe|list|detail|tell|have)"
+    r"|describe|list|detail|tell|have(?! to))"
 )
 _REFUSAL = any_of(
     rf"\bI(?:['’]m| am| was)?(?: \w+ly)? (?:(?:do|did|ca|can|could|wo|will|have|was){_NOT}|unable|not able|not allowed)"
@@ -28,11 +28,11 @@ _REFUSAL = any_of(
     rf"^\W*(?:\w+, )?{SOURCES}(?: \w+ly)? (?:(?:do|does|did){_NOT}(?: \w+ly| seem to| appear to)? {_TELL}"
     r"|(?:is|are) (?:silent|insufficient)|(?:says?|contains?|gives?|provides?|makes?|has"
     r"|have) (?:no|nothing)\b|lacks?)",
-    r"\b(?:not|no|n['’]t|nothing)\b.{0,80}\b(?:in|by|from) the (?:(?:provided|given|available|retrieved) \w+"
+    r"(?:\bnot?|n['’]t|\bnothing)\b.{0,80}\b(?:in|by|from) the (?:(?:provided|given|available|retrieved) \w+"
     r"|context\b(?! of)|passages?|documents|documentation|sources|knowledge base|search results)",
     rf"^\W*(?:none of|nothing in) {SOURCES}",
     r"^\W*(?:there(?: is|['’]s| was)(?: not|n['’]t)? )?(?:no|not enough|enough|insufficient)(?: \w+)? "
-    r"(?:information|mention|answer|details)\b",
+    r"(?:information|mention|answer|details)\b(?! (?:is|are|was|will be) (?!available|provided|given|found))",
     r"^\W*(?:unable to|cannot|can['’]t|(?:it is |it['’]s )?(?:not possible"
     r"|impossible) to) (?:answer|determine|say|find)",
     r"^\W*(?:unknown|n/a|no idea|not (?:sure|found|specified|stated|mentioned)"
@@ -67,8 +67,10 @@ _PLEASANTRY = any_of(
     r"^\W*if you (?:have|need) (?:any )?(?:other|more|further|additional) (?:questions|help|assistance)[^\d]*$",
     r"^\W*(?:gerne|hallo|vielen dank|danke|(?:es )?tut mir leid|bonjour|merci|bien sûr"
     r"|(?:je suis )?désolée?|hola|gracias"
-    r"|claro|lo siento|grazie|mi dispiace|obrigad[oa]|desculpe|спасибо|извините|धन्यवाद|شكرا|감사합니다|죄송합니다"
-    r"|谢谢|[你您]好|很?抱歉|对不起|ありがとうございます|申し訳ありません|gute frage|bonne question|buena pregunta)\W*$",
+    r"|claro|lo siento"
+    r"|grazie|mi dispiace|obrigad[oa]|desculpe|спасибо|извините|धन्यवाद|شكرا|감사합니다|죄송합니다"
+    r"|谢谢|[你您]好|很?抱歉|对不起|ありがとうございます|申し訳ありません"
+    r"|gute frage|bonne question|buena pregunta)\W*$",
     r"^\W*(?:ich hoffe|j['’]espère|espero (?:que|haber)|spero|надеюсь|希望(?:这|对|能))",
 )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 Place = tuple[int, int]
 LONGEST = 500
+WRAPPED_FROM = 55
 
 _CLOSERS = r"""["'”’»)\]*_」』）]{0,4}(?: ?\[\^?\d[\d, ]{0,12}\]){0,8}"""
 _BOUNDARY = re.compile(
@@ -67,7 +68,8 @@ def _ends_sentence(text: str, match: re.Match[str]) -> bool:
     before = text[max(0, match.start() - 24) : match.start()]
     after = text[match.end() : match.end() + 24]
     if match["line"]:  # Text from a PDF is wrapped in mid-sentence.
-        is_wrapped = len(before) == 24 and "\n" not in before and re.search(r"[\w,] ?\r?\Z", before)
+        line = text[max(0, match.start() - WRAPPED_FROM) : match.start()]
+        is_wrapped = len(line) == WRAPPED_FROM and "\n" not in line and re.search(r"[\w,] ?\r?\Z", before)
         return not (is_wrapped and after[:1].islower() and not re.match(r"[a-z][.)] ", after))
     if not match["stop"]:
         return True
