@@ -17,8 +17,7 @@ def build_judge(options: JudgeOptions, redis_url: str | None = None) -> Judge:
 
     from groundwatch.judges.cache.shared import SharedShelf
 
-    scope = options.local.model_dump_json() if options.kind == "local" else Endpoint.of(options.openai).url
-    return CachedJudge(judge, SharedShelf(options.cache, redis_url), scope)
+    return CachedJudge(judge, SharedShelf(options.cache, redis_url), _scope(options))
 
 
 def text_hosts(options: JudgeOptions) -> list[str]:
@@ -35,3 +34,11 @@ def _uncached_judge(options: JudgeOptions, redis_url: str | None) -> Judge:
     from groundwatch.judges.llm.judge import LlmJudge
 
     return LlmJudge(options, redis_url)
+
+
+def _scope(options: JudgeOptions) -> str:
+    """What changes a verdict, besides the judge's identity."""
+    if options.kind == "local":
+        return options.local.model_dump_json(exclude={"threads", "cache"})
+    llm = options.openai
+    return repr((Endpoint.of(llm).url, llm.temperature, llm.extra_body, llm.prompt_budget))

@@ -10,12 +10,12 @@ from tests.llm.support import THREE, interaction, score, score_all
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 CASE = interaction("Pro costs €49 per month.", ["Pro is €49 per month.", "We close at five."], "What does Pro cost?")
-PATIENT = {"timeout_seconds": 900}
+PATIENT = {"timeout_seconds": 900, "extra_body": {"max_tokens": 100}}  # This model can ramble for ever.
 
 
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
-    flags = ["--ctx-size", 1024, "--parallel", 1, "--n-predict", 250, "--api-key", "the-right-key"]
+    flags = ["--ctx-size", 1024, "--parallel", 1, "--api-key", "the-right-key"]
     with small_llm.llama_cpp(tmp_path_factory.mktemp("llama"), *flags) as server:
         yield server
 
@@ -46,7 +46,7 @@ def test_llama_cpp_refuses_a_wrong_key_at_start(llama):
 
 
 def test_a_prompt_that_llama_cpp_finds_too_long_is_split(llama):
-    chunks = [f"Shop {number} closes at five on weekdays. " * 50 for number in range(2)]
+    chunks = [f"Shop {number} closes at five on weekdays. " * 45 for number in range(2)]
     settings = {"api_key": "the-right-key", "embeddings": "none", **PATIENT}
     result = score(llama, "context_precision", interaction(chunks=chunks), **settings)
     assert "exceeds the available context size" in llama.output()

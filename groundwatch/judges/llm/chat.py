@@ -48,8 +48,8 @@ class Chat:
 
     async def _reply(self, prompt: Prompt, meter: Meter) -> str:
         cap = 2 * prompt.reply_tokens + 200 + THINKING_TOKENS * self.thinks
-        for raised_cap in (cap, 3 * cap + THINKING_TOKENS * (not self.thinks)):
-            call = self._call(prompt, raised_cap)
+        for _ in range(2):
+            call = self._call(prompt, cap)
             reply = await self.route.send(call, meter)
             if _was_cut_silently(reply, prompt):
                 raise PromptTooLong("The server cuts prompts short. Set openai.context_window to what it runs with.")
@@ -61,6 +61,7 @@ class Chat:
                 return text
             if call.dialect.reply_cap == "none":
                 break
+            cap = 3 * cap + (0 if text else THINKING_TOKENS)  # With no text at all, it went on unseen reasoning.
         raise ReplyCutOff("The judge's reply was cut off at its length limit.", reply=text[:KEPT_REPLY_CHARACTERS])
 
     def _call(self, prompt: Prompt, cap: int) -> "_ChatCall":

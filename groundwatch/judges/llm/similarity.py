@@ -3,10 +3,13 @@
 import asyncio
 import logging
 import math
+import os
 from array import array
 from collections import OrderedDict
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal, TypeVar
 
 from groundwatch.errors import JudgeUnavailable, NotApplicable
 from groundwatch.judges.llm.embeddings import ApiEmbeddings, Vector
@@ -17,6 +20,8 @@ from groundwatch.judges.llm.transport import Transport
 from groundwatch.judges.local.models import CrossEncoder, Embedder, is_installed, prepare
 from groundwatch.judges.options import JudgeOptions
 from groundwatch.judges.protocol import Meter
+
+T = TypeVar("T")
 
 REMEMBERED_QUERIES = 1_024
 NO_EMBEDDINGS = "There are no embeddings. Install the `local` extra, or set openai.embedding_model to the provider's."
@@ -41,8 +46,11 @@ class Similarity:
         self._options = llm = options.openai
         source = embeddings_source(llm)
         self._local_name = llm.embedding_model or DEFAULT_LOCAL_EMBEDDING
-        self._embedder = Embedder(self._local_name) if source == "local" else None
-        self._cross_encoder = CrossEncoder(llm.cross_encoder) if llm.cross_encoder else None
+        local = options.local
+        self._embedder = Embedder(self._local_name, local.device, local.cache) if source == "local" else None
+        self._cross_encoder = CrossEncoder(llm.cross_encoder, local.device, local.cache) if llm.cross_encoder else None
+        # Not the loop's own threads, which also look up host names.
+        self._threads = ThreadPoolExecutor(local.threads or min(4, os.cpu_count() or 1), "embeddings")
         self._api = None
         if source == "api":
             self._api = ApiEmbeddings(llm.embedding_model or DEFAULT_API_EMBEDDING, transport, options, redis_url)
@@ -54,23 +62,25 @@ class Similarity:
 
     @property
     def models(self) -> list[str]:
-        embedding = self._api.name if self._api else self._embedder and self._local_name
-        return [name for name in (embedding, self._options.cross_encoder) if name]
+        embedding = self._api.name if self._api else self._embedder and Path(self._local_name).name
+        return [name for name in (embedding, Path(self._options.cross_encoder or "").name) if name]
 
     async def load(self) -> None:
         if models := [model for model in (self._embedder, self._cross_encoder) if model]:
-            await asyncio.to_thread(prepare, *models)
+            await self._off_loop(lambda: prepare(*models))
 
     async def find_route(self, meter: Meter) -> None:
         """Do without the provider's embeddings if it has none and nobody asked for them."""
+        if not self._api:
+            return
         try:
-            await self.confirm(meter)
+            await self._api.confirm(meter)
         except JudgeUnavailable as outage:
             fault = outage.__cause__
             no_route = outage.cause == "rejected" or (isinstance(fault, Fault) and fault.status == 200)
             if not no_route or self._options.embeddings != "auto" or self._options.embedding_model:
                 raise
-            await self.close()
+            await self._api.close()
             self._api = None
             log.warning("context_relevance is not scored, and answer_relevance is graded instead. %s", NO_EMBEDDINGS)
 
@@ -79,13 +89,14 @@ class Similarity:
             await self._api.confirm(meter)
 
     async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
         if self._api:
             await self._api.close()
 
     async def to_query(self, query: str, texts: Sequence[str], meter: Meter) -> list[float]:
         """One value in 0..1 for each text, none of which may be blank."""
         if cross_encoder := self._cross_encoder:
-            logits = await asyncio.to_thread(lambda: [cross_encoder.logits(query, text)[-1] for text in texts])
+            logits = await self._off_loop(lambda: [cross_encoder.logits(query, text)[-1] for text in texts])
             return [(1 + math.tanh(logit / 2)) / 2 for logit in logits]
         query_vector, *vectors = await self._with_query(query, texts, meter)
         return [cosine(query_vector, vector) for vector in vectors]
@@ -108,5 +119,8 @@ class Similarity:
         if self._api:
             return await self._api.embed(texts, meter)
         if embedder := self._embedder:
-            return await asyncio.to_thread(lambda: [embedder.embed(well_formed(text)) for text in texts])
+            return await self._off_loop(lambda: [embedder.embed(well_formed(text)) for text in texts])
         raise NotApplicable(NO_EMBEDDINGS)
+
+    async def _off_loop(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
