@@ -1,7 +1,7 @@
 """What a page costs with 1,000,000 stored evaluations, against 100,000.
 
 Both stores hold the same 30 days of two apps, so every period of the larger holds ten times as much. The stores are
-made by copying 10,000 evaluations, and take about 7 GB; with --folder they are kept for the next run.
+made by copying 10,000 evaluations, and take up to 14 GB; with --folder they are kept for the next run.
 """
 
 import argparse
@@ -49,7 +49,7 @@ PAGES = (
     "/evaluations?metric=answer_relevance&max_score=0.05",
     "/evaluations?sort=worst",
     "/evaluations?sort=worst&app=help&since=24h",
-    "/evaluations?sort=worst&metric=grounded&since=7d",
+    "/evaluations?sort=worst&metric=grounded&app=help&since=7d",
     "/evaluations?sort=worst&metric=answer_relevance&app=help&since=24h",
     "/evaluations?trace_id=0123456789abcdef0123456789abcdef",
 )

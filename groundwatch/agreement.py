@@ -78,7 +78,7 @@ def corrected_pass_rate(labelled: Confusion, judge_pass_rate: float, judged: flo
     if not labelled.total:
         return None
     value = below = above = 0.0
-    rates = []
+    rates: list[float] = []
     for share, passes, n in (
         (judge_pass_rate, labelled.both_pass, labelled.both_pass + labelled.judge_only),
         (1 - judge_pass_rate, labelled.person_only, labelled.person_only + labelled.both_fail),

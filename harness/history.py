@@ -27,8 +27,9 @@ JUDGE = "judge-1"
 def site(store: Store, settings: Settings | None = None) -> FastAPI:
     """The API and the pages, without the guard."""
     app = FastAPI(openapi_url="/api/v1/openapi.json")
-    add_api(app, store, settings or Settings())
-    add_pages(app, store, settings or Settings())
+    settings = settings or Settings.model_validate({})
+    add_api(app, store, settings)
+    add_pages(app, store, settings)
     return app
 
 

@@ -40,7 +40,8 @@ def ratings_of(connection: Connection, trace_ids: Iterable[str]) -> dict[str, Ra
 def count_feedback(connection: Connection, since: float, until: float) -> list[FeedbackCount]:
     its_app = select(evaluations.c.app).where(evaluations.c.trace_id == feedback.c.trace_id).limit(1).scalar_subquery()
     given = select(its_app.label("found"), feedback.c.app, feedback.c.rating)
-    rows = given.where(feedback.c.time >= since, feedback.c.time < until).subquery()
+    rows = given.where(feedback.c.time >= since, feedback.c.time < until).cte("given")
+    rows = rows.prefix_with("MATERIALIZED")  # Or each trace is looked up once for each use of its app.
     app, evaluated = (
         func.coalesce(rows.c.found, rows.c.app).label("owner"),
         rows.c.found.is_not(None).label("evaluated"),

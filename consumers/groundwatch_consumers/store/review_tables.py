@@ -50,6 +50,14 @@ BELIEF = scores.c.value + func.coalesce(scores.c.probability, literal_column("0"
 """Orders `grounded`, which is 0 or 1, by how sure the judge is."""
 IS_SHED = evaluations.c.shed == true()
 
-Index("scores_by_belief", BELIEF, scores.c.time, sqlite_where=IS_GROUNDED, postgresql_where=IS_GROUNDED)
+Index(
+    "scores_by_belief",
+    scores.c.metric,
+    BELIEF,
+    scores.c.time,
+    scores.c.evaluation,
+    sqlite_where=IS_GROUNDED,
+    postgresql_where=IS_GROUNDED,
+)
 Index("evaluations_shed", evaluations.c.time, evaluations.c.number, sqlite_where=IS_SHED, postgresql_where=IS_SHED)
 Index("evaluations_by_version_and_time", evaluations.c.version, evaluations.c.time, evaluations.c.number)

@@ -1,7 +1,8 @@
 """Finds a page of evaluations at a cost that does not grow with the store.
 
 A query planner cannot know whether a filter is rare or common in this store, and the best index depends on just that.
-So these queries first look, at a bounded cost, and are then written so that only one plan fits.
+So these queries first look, at a bounded cost, and are then written so that only one plan fits: a column with `+ 0`
+or `+ ""` is checked, and no index is sought by it.
 """
 
 from typing import Any, Literal, NamedTuple
@@ -18,6 +19,8 @@ from groundwatch_consumers.store.tables import evaluations, scores, texts
 
 _FEW = 2000
 """So many rows can be sorted in a few milliseconds."""
+
+_UNINDEXED_VALUE = scores.c.value + 0
 
 Conditions = list[ColumnElement[bool]]
 
@@ -71,9 +74,9 @@ def find_evaluations(connection: Connection, ids: list[str]) -> list[StoredEvalu
 def _newest(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
     conditions = _on_evaluations(wanted)
     if wanted.status != "shed" and (wanted.scored_metric or wanted.status):  # What was shed has no scores to filter by.
-        matches = select(scores.c.evaluation).where(*_on_scores(wanted), *_of_app(wanted))
+        matches = select(scores.c.evaluation).where(*_on_scores(wanted, value=scores.c.value), *_of_app(wanted))
         if wanted.scored_metric and _are_few(connection, matches):
-            conditions.append(evaluations.c.number.in_(matches.limit(_FEW)))
+            conditions = [*_on_evaluations(wanted, seek=False), evaluations.c.number.in_(matches.limit(_FEW))]
         else:
             conditions.append(exists().where(scores.c.evaluation == evaluations.c.number, *_on_scores(wanted)))
     query = _by_time(evaluations.c.time, evaluations.c.number, after).where(*conditions)
@@ -102,8 +105,7 @@ def _worst_of_many(connection: Connection, wanted: Search, after: Place | None, 
     in_index = [IS_GROUNDED] if rank is BELIEF else [scores.c.metric == wanted.scored_metric, *_of_app(wanted)]
     conditions = [*in_index, scores.c.shown, *_through_scores(wanted)]
     lowest, highest = wanted.min_score or 0.0, 1.0 if wanted.max_score is None else wanted.max_score
-    # Adding 0 keeps the database from seeking by these bounds, in place of those of the step.
-    conditions.append((scores.c.value + 0).between(lowest, highest))
+    conditions.append(_UNINDEXED_VALUE.between(lowest, highest))
     top = highest + (rank is BELIEF)
 
     edge = after.rank if after else lowest
@@ -142,21 +144,19 @@ def _within(time: ColumnElement[float], wanted: Search) -> Conditions:
     return [*([] if since is None else [time >= since]), *([] if until is None else [time < until])]
 
 
-def _indexed(wanted: Search) -> Conditions:
+def _indexed(wanted: Search, *, seek: bool = True) -> Conditions:
+    """The conditions that have an index. Without `seek`, or beside a trace id, they are only checked."""
     c = evaluations.c
-    if wanted.trace_id:
-        return [c.trace_id == wanted.trace_id.lower()]
-    equal = ((c.app, wanted.app), (c.version, wanted.version))
-    return [*(column == value for column, value in equal if value), *_within(c.time, wanted)]
+    if wanted.trace_id and seek:
+        return [c.trace_id == wanted.trace_id.lower(), *_indexed(wanted, seek=False)]
+    app, version, time = (c.app, c.version, c.time) if seek else (c.app + "", c.version + "", c.time + 0)
+    equal = ((app, wanted.app), (version, wanted.version))
+    return [*(column == value for column, value in equal if value), *_within(time, wanted)]
 
 
-def _on_evaluations(wanted: Search) -> Conditions:
+def _on_evaluations(wanted: Search, *, seek: bool = True) -> Conditions:
     c = evaluations.c
-    conditions = _indexed(wanted.model_copy(update={"trace_id": None}))
-    if wanted.trace_id:
-        # Through the key, or the index of app and time might be taken for its order.
-        other = evaluations.alias()
-        conditions.append(c.number.in_(select(other.c.number).where(other.c.trace_id == wanted.trace_id.lower())))
+    conditions = _indexed(wanted, seek=bool(wanted.trace_id) or (seek and wanted.status != "shed"))
     if wanted.status == "shed":
         conditions.append(IS_SHED)
     if wanted.feedback:
@@ -171,22 +171,24 @@ def _of_app(wanted: Search) -> Conditions:
     return [scores.c.app == wanted.app] if wanted.app else []
 
 
-def _on_scores(wanted: Search) -> Conditions:
+def _on_scores(wanted: Search, value: ColumnElement[float] = _UNINDEXED_VALUE) -> Conditions:
     conditions: Conditions = [scores.c.shown]
     if wanted.scored_metric:
         conditions.append(scores.c.metric == wanted.scored_metric)
     if wanted.status:
         conditions.append(scores.c.status == wanted.status)
     if wanted.min_score is not None:
-        conditions.append(scores.c.value >= wanted.min_score)
+        conditions.append(value >= wanted.min_score)
     if wanted.max_score is not None:
-        conditions.append(scores.c.value <= wanted.max_score)
+        conditions.append(value <= wanted.max_score)
     return conditions
 
 
 def _through_scores(wanted: Search) -> Conditions:
     """The conditions on an evaluation, for a query that reads `scores`."""
-    conditions = [*_of_app(wanted), *_within(scores.c.time, wanted)]
+    conditions = _within(scores.c.time, wanted)
+    if wanted.app:
+        conditions.append(scores.c.app + "" == wanted.app)
     if rest := _on_evaluations(wanted.model_copy(update={"app": None, "since": None, "until": None})):
         conditions.append(exists().where(evaluations.c.number == scores.c.evaluation, *rest))
     return conditions

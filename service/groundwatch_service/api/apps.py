@@ -25,7 +25,8 @@ _STEPS = (
     *(HOUR * n for n in (1, 2, 4, 12)),
     *(DAY * n for n in (1, 2, 7)),
 )
-_MOST_POINTS = 60
+_POINTS_IN_A_LIST = 30
+_POINTS_OF_ONE = 60
 _FEWEST_POINTS = 16
 _SCORES_A_POINT = 20
 _MOST_SINGLE_SCORES = 5000
@@ -60,18 +61,25 @@ def list_apps(backend: Given, listing: Annotated[AppListing, Query()]) -> Page[A
         rows = sorted((row for row in overview.list_apps(connection) if not after or place(row) > after), key=place)
         shown, next_ = listing.cut(rows, place)
         readings = readings_by_app(connection)
-        return Page(items=[_app(backend, connection, row, readings, listing) for row in shown], next=next_)
+        return Page(
+            items=[_app(backend, connection, row, readings, listing, _POINTS_IN_A_LIST) for row in shown], next=next_
+        )
 
 
 @router.get("/apps/{app:path}")
 def get_app(backend: Given, app: str, period: Annotated[Period, Query()]) -> App:
     with backend.store.read() as connection:
         row = found(overview.find_app(connection, app), "app")
-        return _app(backend, connection, row, readings_by_app(connection), period)
+        return _app(backend, connection, row, readings_by_app(connection), period, _POINTS_OF_ONE)
 
 
 def _app(
-    backend: Backend, connection: Connection, row: Row[Any], all_readings: dict[str, list[Reading]], period: Period
+    backend: Backend,
+    connection: Connection,
+    row: Row[Any],
+    all_readings: dict[str, list[Reading]],
+    period: Period,
+    most_points: int,
 ) -> App:
     since, until = period.bounds()
     since = min(until, max(since, row.first_seen))
@@ -85,7 +93,7 @@ def _app(
 
     # After the newest score the line shows some of the silence, but not so much that the scores are squeezed.
     end = min(until, row.scored_time + 1 + (row.scored_time - since) / 5) if row.scored_time >= since else until
-    step = _step(end - since, [one.scored for one in totals.values()], finest)
+    step = _step(end - since, [one.scored for one in totals.values()], finest, most_points)
     times = range(int(since // step) * step, ceil(end), step)
     means = overview.means_over_time(connection, row.app, times.start, times.stop, step)
     incidents = [
@@ -129,9 +137,9 @@ def _app(
     )
 
 
-def _step(seconds: float, scored: list[float], finest: int) -> int:
+def _step(seconds: float, scored: list[float], finest: int, most_points: int) -> int:
     """As fine as the scores allow: a line of means of two or three scores shows only noise."""
-    points = min(_MOST_POINTS, max(_FEWEST_POINTS, max(scored, default=0) / _SCORES_A_POINT))
+    points = min(most_points, max(_FEWEST_POINTS, max(scored, default=0) / _SCORES_A_POINT))
     single_scores = finest == MINUTE and sum(scored) <= _MOST_SINGLE_SCORES
     readable = (step for step in _STEPS if step >= finest or single_scores)
     return min(readable, key=lambda step: abs(log(step * points / max(seconds, 1))))

@@ -31,7 +31,7 @@ class CaseChange(Model):
     question: Words | None = None
     expected_answer: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None
     """`NOT_IN_CORPUS` if the app should decline; empty while it is not known."""
-    relevant_chunk_ids: list[Words] | None = Field(None, max_length=1000)
+    relevant_chunk_ids: list[Annotated[str, StringConstraints(min_length=1)]] | None = Field(None, max_length=1000)
     tags: list[Words] | None = Field(None, max_length=100)
 
 
@@ -94,10 +94,10 @@ def _draft(evaluation: StoredEvaluation) -> CaseContent:
     evidence = {metric: score.evidence for metric, score in evaluation.scores.items()}
     claims = evidence["faithfulness"].claims if "faithfulness" in evidence else None
     relevant = {verdict.chunk for one in evidence.values() for verdict in one.chunks or () if verdict.relevant}
-    ids = interaction.relevant_ids or [chunk.id for rank, chunk in enumerate(interaction.chunks) if rank in relevant]
+    ids = [chunk.id for rank, chunk in enumerate(interaction.chunks) if rank in relevant and chunk.id]
     return CaseContent(
         question=interaction.query.strip(),
         expected_answer=interaction.reference or " ".join(claim.text for claim in claims or () if claim.supported),
-        relevant_chunk_ids=[id_ for id_ in dict.fromkeys(ids) if id_],
+        relevant_chunk_ids=list(dict.fromkeys(interaction.relevant_ids or ids)),
         tags=["from-production"],
     )

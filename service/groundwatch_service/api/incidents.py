@@ -53,14 +53,11 @@ def get_incident(backend: Given, incident_id: str) -> IncidentReport:
     with backend.store.read() as connection:
         incident = found(find_incident(connection, incident_id), "incident")
         new_ids = incident.diagnosis.new_query_ids if incident.diagnosis else []
-        examples = {
-            "worst": _first(connection, worst_of(backend, incident, before=False)),
-            "worst_before": _first(connection, worst_of(backend, incident, before=True)),
-            "new_queries": find_evaluations(connection, new_ids),
-        }
         return IncidentReport(
             **dict(incident),
-            **{name: as_items(backend, connection, stored) for name, stored in examples.items()},
+            worst=as_items(backend, connection, _first(connection, worst_of(backend, incident, before=False))),
+            worst_before=as_items(backend, connection, _first(connection, worst_of(backend, incident, before=True))),
+            new_queries=as_items(backend, connection, find_evaluations(connection, new_ids)),
             accepting=incident.status == "open" and incident.app in pending_acceptances(connection),
         )
 

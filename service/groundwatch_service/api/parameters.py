@@ -63,7 +63,7 @@ class QueryModel(Model):
 
 class Paging(QueryModel):
     limit: Limit = 50
-    cursor: str | None = Field(None, max_length=2000)
+    cursor: str | None = Field(default=None, max_length=2000)
     """The `next` of the page before."""
 
     def after(self, shape: Any) -> Any:

@@ -46,7 +46,7 @@ def upgrade() -> None:
     op.create_index("feedback_by_time", "feedback", ["time"])
 
     grounded, shed = sa.text("metric = 'grounded'"), sa.column("shed") == sa.true()
-    belief = sa.text("(value + coalesce(probability, 0))")
-    op.create_index("scores_by_belief", "scores", [belief, "time"], sqlite_where=grounded, postgresql_where=grounded)
+    belief: list[str | sa.TextClause] = ["metric", sa.text("(value + coalesce(probability, 0))"), "time", "evaluation"]
+    op.create_index("scores_by_belief", "scores", belief, sqlite_where=grounded, postgresql_where=grounded)
     op.create_index("evaluations_shed", "evaluations", ["time", "number"], sqlite_where=shed, postgresql_where=shed)
     op.create_index("evaluations_by_version_and_time", "evaluations", ["version", "time", "number"])
