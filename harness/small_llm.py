@@ -1,38 +1,26 @@
-"""A real, very small chat model behind real OpenAI-compatible servers."""
+"""A real, very small chat model behind a real OpenAI-compatible server."""
 
 import json
-import sys
 from pathlib import Path
 
 from harness.conda import conda_program
-from harness.processes import CACHE, free_port, require
+from harness.processes import CACHE, free_port
 from harness.servers import HttpProcess
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-class _ModelServer(HttpProcess):
-    def __init__(self, folder: Path, *command: object) -> None:
+class LlamaCpp(HttpProcess):
+    def __init__(self, folder: Path, *flags: object) -> None:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.base_url = f"{self.url}/v1"
-        env = {"HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
-        super().__init__([*command, "--host", "127.0.0.1", "--port", port], folder / f"model-{port}.log", env)
+        program = conda_program("llama.cpp=*=cpu*", "llama-server")
+        command = [program, "--model", _as_gguf(), "--host", "127.0.0.1", "--port", port, "--threads", 1, "--offline"]
+        super().__init__([*command, *flags], folder / f"llama-{port}.log")
 
     def is_ready(self) -> bool:
         return bool(self.get("/health"))
-
-
-def transformers_serve(folder: Path) -> _ModelServer:
-    """It takes a schema and ignores it."""
-    program = require("transformers", "groundwatch[local]", Path(sys.executable).parent)
-    return _ModelServer(folder, program, "serve", MODEL, "--device", "cpu", "--dtype", "float32")
-
-
-def llama_cpp(folder: Path, *flags: object) -> _ModelServer:
-    """It holds the model to the schema."""
-    program = conda_program("llama.cpp=*=cpu*", "llama-server")
-    return _ModelServer(folder, program, "--model", _as_gguf(), "--threads", 1, "--offline", *flags)
 
 
 def _as_gguf() -> Path:

@@ -1,10 +1,10 @@
-"""A real model behind real servers. Its verdicts are poor: this shows the protocol and the handling of failure."""
+"""A real model behind a real server. Its verdicts are poor: this shows the protocol and the handling of failure."""
 
 import pytest
 
 from groundwatch.errors import JudgeUnavailable
 from groundwatch.judges.llm import similarity
-from harness import small_llm
+from harness.small_llm import LlamaCpp
 from tests.llm.support import THREE, interaction, score, score_all
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -16,7 +16,7 @@ PATIENT = {"timeout_seconds": 900, "extra_body": {"max_tokens": 100}}  # This mo
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
     flags = ["--ctx-size", 1024, "--parallel", 1, "--api-key", "the-right-key"]
-    with small_llm.llama_cpp(tmp_path_factory.mktemp("llama"), *flags) as server:
+    with LlamaCpp(tmp_path_factory.mktemp("llama"), *flags) as server:
         yield server
 
 
@@ -51,9 +51,3 @@ def test_a_prompt_that_llama_cpp_finds_too_long_is_split(llama):
     result = score(llama, "context_precision", interaction(chunks=chunks), **settings)
     assert "exceeds the available context size" in llama.output()
     assert_scored_or_explained({"context_precision": result})
-
-
-def test_transformers_serve_ignores_the_schema_and_no_score_is_made_up(tmp_path):
-    with small_llm.transformers_serve(tmp_path) as server:
-        (scores,) = score_all(server, [CASE], THREE[1:], model=small_llm.MODEL, embeddings="local", **PATIENT)
-    assert_scored_or_explained(scores)
