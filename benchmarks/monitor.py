@@ -4,6 +4,7 @@ python -m benchmarks.monitor [--evaluations 3000]
 """
 
 import argparse
+import logging
 import tempfile
 import time
 from collections.abc import Callable
@@ -60,6 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--evaluations", type=int, default=3000)
     evaluations = parser.parse_args().evaluations
+    logging.disable()  # The drifting app would log its alerts.
     print("| evaluations a batch | app | monitor, ms | only storing, ms | ratio |\n" + "| --- " * 5 + "|")
     cases: list[tuple[int, Fault | None]] = [(200, None), (200, "retriever"), (10, None), (1, None)]
     for batch, fault in cases:

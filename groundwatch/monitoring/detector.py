@@ -12,6 +12,8 @@ Event = Literal["drift", "recovered"]
 
 
 class Stretch(NamedTuple):
+    """Some consecutive scores."""
+
     began_at: float
     until: float
     n: int
@@ -31,7 +33,9 @@ _SUDDEN_AIMS = sum(aim.sudden for aim in _AIMS)
 _RISES = (1.0, 2.0)
 """What the bets on a recovery aim at, in distances from their line to the baseline."""
 _TRUST_IN_PRESENT = 0.7
+"""The share of the present level's height above the line that a sudden bet counts on as slack."""
 _CALM_WEALTH = 30.0
+"""Below this, a bet suspects nothing."""
 _REVIEW_SCORES = 256
 _REVIEW_SECONDS = 3600.0
 _RECENT_SCORES = 100
@@ -178,7 +182,7 @@ class Detector:
         """The line lies well above the dropped level, so that an app which stays there does not flap."""
         baseline, tolerance = self.baseline, options.tolerance
         depth = baseline.mean - self.since_change.mean
-        gap = min(max(min(depth / 2, depth - tolerance), tolerance / 2), options.smallest_drop)
+        gap = min(max(min(depth / 2, depth - tolerance), tolerance / 2), 2 * tolerance)
         line = baseline.mean - min(gap + baseline.scores.error, max(gap, depth / 2))
         for bet, times in zip(self.bets, _RISES, strict=True):
             rise = (baseline.mean - line) * times

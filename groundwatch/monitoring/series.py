@@ -63,6 +63,8 @@ class Series:
         for key in keys:
             watch = next((one for one in self.slices if (one.dimension, one.value) == key), None) or self._add(*key)
             watch.last_n = self.whole.n
+            if watch.newcomer and not self.whole.baseline.settled:
+                watch.detector.baseline.scores = self.whole.baseline.scores
             watch.detector.observe(value, self.whole.time, options)
         self.slices = [one for one in self.slices if not (one.detector.drifting and one.is_gone(self.whole))]
 

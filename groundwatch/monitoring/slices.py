@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 from groundwatch.monitoring.moments import NO_SCORES, Moments
 from groundwatch.monitoring.records import Observation, Shift, Slice
@@ -27,7 +28,7 @@ def find_slice(
     sign = 1 if shift.current < shift.baseline else -1
     all_before, parts_before = _split(shift.metric, before, attributes)
     all_after, parts_after = _split(shift.metric, after, attributes)
-    found: list[tuple[bool, float, bool, Slice]] = []
+    ranks: dict[tuple[str, str], tuple[bool, float, bool]] = {}
     for key, part in parts_after.items():
         if part.n < _FEWEST:
             continue
@@ -42,10 +43,17 @@ def find_slice(
         carries = fall > 0 and fall * part.n >= _MOST_OF_THE_DROP * (fall * part.n + rest_fall * rest.n)
         stands_out = rest.n >= _FEWEST and sign * rest.errors_above(part) >= _SURE and rest_fall < fall / 2
         if (stands_out and (carries or rest_fall < 2 * rest.error)) or (carries and is_new):
-            mean_of_rest = rest.mean if rest.n >= _FEWEST else None
-            named = Slice(dimension=key[0], value=key[1], share=share, mean=part.mean, mean_of_rest=mean_of_rest)
-            found.append((carries, fall * part.n**0.5, key[0] == "version", named))
-    return max(found, key=lambda one: one[:3])[3] if found else None
+            ranks[key] = (carries, fall * part.n**0.5, key[0] == "version")
+    return _measure(max(ranks, key=ranks.__getitem__), shift.metric, after, attributes) if ranks else None
+
+
+def _measure(key: tuple[str, str], metric: str, after: Sequence[Observation], attributes: Sequence[str]) -> Slice:
+    """From where the slice first appears, so that what came just before a release is not taken for the rest."""
+    since = list(dropwhile(lambda one: key not in slices_of(one, attributes), after))
+    everything, parts = _split(metric, since, attributes)
+    part, rest = parts[key], everything.minus(parts[key])
+    mean_of_rest = rest.mean if rest.n >= _FEWEST else None
+    return Slice(dimension=key[0], value=key[1], share=part.n / everything.n, mean=part.mean, mean_of_rest=mean_of_rest)
 
 
 def _split(

@@ -38,7 +38,7 @@ def test_silence_is_told_once_and_so_is_its_end():
 def test_a_silence_that_is_usual_or_was_our_own_downtime_is_not_told():
     nightly = busy(24 * HOUR, busy())
     assert check(nightly, 47 * HOUR) is None
-    assert check(nightly, 70 * HOUR)[0] == "firing"
+    assert check(nightly, 75 * HOUR)[0] == "firing"
     assert check(busy(), 9 * HOUR, listening_since=9 * HOUR - 60) is None
 
 
@@ -65,6 +65,14 @@ def test_trouble_beside_scores_and_a_repeated_tally_are_no_blindness():
     for _ in range(10):
         sight.tallied(tally(60, incomplete=2))
     assert (sight.misses, check(sight, HOUR + 590)) == (2, None)
+
+
+def test_a_few_unscorable_interactions_before_a_usual_silence_are_no_blindness():
+    sight = busy(24 * HOUR, busy())
+    sight.missed("not_applicable", 25 * HOUR, 6)
+    assert check(sight, 30 * HOUR) is None
+    sight.missed("not_applicable", 30 * HOUR, 20)
+    assert "apply to none" in check(sight, 31 * HOUR)[1]
 
 
 def test_the_monitor_posts_that_faithfulness_fails_although_other_metrics_are_scored(rig):

@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from sqlalchemy import update
@@ -36,6 +37,7 @@ def test_a_bad_release_is_one_incident_and_one_page_with_a_link_and_no_trace_tex
     assert [shift.metric for shift in incident.shifts] == ["faithfulness", "grounded"]
     assert incident.began_at == pytest.approx(released_at, abs=120)
     assert (incident.diagnosis.cause, incident.diagnosis.slice.value) == ("generator", "2")
+    assert (incident.diagnosis.slice.share, incident.diagnosis.slice.mean_of_rest) == (1, None)
     assert monitor.readings()["faithfulness"].state == "drifting"
     [page] = [post for post in monitor.outbox() if post["severity"] == "page"]
     assert (page["cause"], page["url"]) == ("generator", f"https://gw.test/incidents/{incident.id}")
@@ -165,6 +167,18 @@ def test_the_same_on_postgresql_where_two_monitors_really_race(rig, postgres, tm
         [incident] = monitors[0].incidents()
         assert incident.diagnosis.cause == "generator"
         assert [post["severity"] for post in monitors[0].outbox()].count("page") == 1
+
+
+def test_a_state_of_the_first_format_opens_whole_and_carries_on(rig, store):
+    stored = Path(__file__).with_name("state-1.json").read_text()
+    monitor = rig()
+    monitor.feed(Traffic().take(1))
+    with store.write() as connection:
+        connection.execute(update(detectors).values(state=stored))
+    monitor.feed(Traffic(1, start=json.loads(stored)["watch"]["time"]).take(1, version="2"))
+    assert monitor.readings()["faithfulness"].state == "drifting"
+    assert monitor.readings()["faithfulness"].baseline == pytest.approx(0.92, abs=0.03)
+    assert monitor.incidents()[0].id == json.loads(stored)["watch"]["incident"]["id"]
 
 
 def test_a_state_from_a_newer_release_is_left_alone(rig, store):

@@ -72,6 +72,11 @@ def test_a_shallow_lasting_drop_does_not_flap_even_with_a_daily_cycle(drop):
     assert kinds(run.days(10, cycle[20_000:] - drop)) == ["drift"]
 
 
+def test_a_partial_recovery_to_a_level_still_worth_a_page_ends_nothing():
+    run = Run(per_day=10_000)
+    assert kinds(run.days(2, 0.9) + run.days(0.5, 0.6) + run.days(5, 0.85)) == ["drift"]
+
+
 def test_a_drop_within_the_tolerance_never_pages_even_in_scores_with_no_noise():
     run = Run()
     assert run.rows([0.95] * 4000 + [0.935] * 20_000) == []

@@ -27,6 +27,8 @@ _CAUSES = {
 _SILENCE = "No interactions arrive, although they usually do by now."
 
 _FEWEST_MISSES = 5
+_FEWEST_MISSES_AMONG_SCORES = 20
+"""A few greetings in a row before a quiet hour are no blindness."""
 _FEWEST_SCORES = 20
 """To know what silence is usual."""
 _SILENCE_HALF_LIFE = 14 * DAY
@@ -77,7 +79,7 @@ class Sight:
         if self._troubled:
             blind = self.blind or now - self.troubled_at >= patience
         else:
-            overdue = now - self.scored_at > patience + 1.5 * self.longest_silence
+            overdue = now - self.scored_at > patience + 2 * self.longest_silence
             # While groundwatch itself was down, the app could not be heard.
             blind = overdue and self.scores >= _FEWEST_SCORES and (self.blind or now - listening_since >= patience)
         if blind == self.blind:
@@ -93,4 +95,4 @@ class Sight:
 
     @property
     def _troubled(self) -> bool:
-        return self.cause in _OUTAGES or self.misses >= _FEWEST_MISSES
+        return self.cause in _OUTAGES or self.misses >= (_FEWEST_MISSES_AMONG_SCORES if self.scores else _FEWEST_MISSES)

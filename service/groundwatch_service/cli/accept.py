@@ -26,7 +26,7 @@ def command(
     from groundwatch_service.settings.loading import load_settings
 
     settings = load_settings(config, data=data, database=database)
-    with open_store(settings.store, settings.data) as store:
+    with open_store(settings.store, settings.data, create=False) as store:
         with store.write() as connection:
             open_ones = list_incidents(connection, status="open")
             incident = next((one for one in open_ones if stored_name(target) in (one.app, one.id)), None)
