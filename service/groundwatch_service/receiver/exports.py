@@ -40,20 +40,22 @@ class _Cutter:
 
     def __init__(self, max_records: int) -> None:
         self._max_records = max_records
-        self._fields_left = 7 * max_records  # Enough for each record to have a resource and a scope of its own.
+        self._fields_left = 8 * max_records  # More than if each record had a resource and a scope of its own.
 
     def cut(self, message: memoryview, number: int) -> tuple[bytes, list[memoryview]]:
         """The rest of the message, and the values of its field `number`."""
         rest, values, wanted = bytearray(), [], tag_of(number)
-        for tag, start, value, end in fields(message):
-            self._fields_left -= 1
+        left = self._fields_left
+        for tag, start, value, end in islice(fields(message), left):
+            left -= 1
             if tag == wanted:
                 values.append(message[value:end])
             else:
                 _check_origin_size(len(rest) + end - start)
                 rest += message[start:end]
-            if self._fields_left < 0 or len(values) > self._max_records:
-                raise _too_many_records(self._max_records)
+        if not left:
+            raise _too_many_records(self._max_records)
+        self._fields_left = left
         return bytes(rest), values
 
 
@@ -101,12 +103,12 @@ def pack(records: Iterable[Placed]) -> bytes:
     return b"".join(pieces)
 
 
-def trace_id_of(record: memoryview, tag: int) -> Bytes | None:
-    """Empty if the record has none, and None if it cannot be read."""
+def trace_id_of(record: memoryview, tag: int) -> bytes:
+    """Empty if the record has none, and of a wrong length if it cannot be read."""
     if len(record) >= 18 and record[0] == tag and record[1] == 16:  # Nearly every span starts with it.
-        return record[2:18]
+        return record[2:18].tobytes()
     try:
         found = (record[value:end] for at, _, value, end in islice(fields(record), _MAX_FIELDS_BEFORE_ID) if at == tag)
-        return next(found, b"")
+        return bytes(next(found, b""))
     except InputError:
-        return None
+        return b"?"

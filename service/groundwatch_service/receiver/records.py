@@ -36,7 +36,8 @@ def parse(kind: type[R], record: Bytes) -> R | None:
 def values_in(record: Span | LogRecord, encoded: bytes) -> int:
     """An upper bound on the memory that the assembler needs for it beyond its bytes, in values of about 50 bytes."""
     pairs = len(record.attributes)
-    for holders in (record.events, record.links) if isinstance(record, Span) else ():
+    lists: list[Any] = [record.events, record.links] if isinstance(record, Span) else []
+    for holders in lists:
         # So many that the record is refused anyway need not be looked into.
         pairs += len(holders) + sum(len(holder.attributes) for holder in islice(holders, MAX_RECORD_VALUES // 5))
     return 5 * pairs + encoded.count(_NESTED_TAG)

@@ -22,6 +22,7 @@ _QUICK_BYTES = 256_000
 _MAX_REQUEST_VALUES = 2_000_000
 _REMAINS_OF_INTRICATE_BYTES = 20_000
 _NO_ID = bytes(16)
+_UNSAMPLED, _INVALID = b"unsampled", b"invalid"  # In place of a key.
 _BAD_ID = "without a valid trace id and span id"
 _TOO_INTRICATE = f"with more than {MAX_RECORD_VALUES:,} values"
 _UNREADABLE = "unreadable"
@@ -82,36 +83,35 @@ class Splitter:
     def _group(self, signal: Signal, export: bytes, batch: Batch) -> tuple[dict[bytes, list[Placed]], list[Placed]]:
         """The records to publish, by key, and those that are only for forwarding."""
         tag = tag_of(signal.record.TRACE_ID_FIELD_NUMBER)
-        keys: dict[bytes, bytes | None] = {}
+        keys: dict[bytes, bytes] = {}
         traces: dict[bytes, list[Placed]] = {}
         others: list[Placed] = []
         for origin, records in unpack(export, self._limits.max_records, self._redact):
             for record in records:
-                found = trace_id_of(record, tag)
-                trace_id = b"?" if found is None else bytes(found)
-                if len(trace_id) != 16 or trace_id == _NO_ID:
-                    if signal is LOGS and trace_id in (b"", _NO_ID):
-                        batch.ignored += 1
-                    else:
-                        batch.rejected[_BAD_ID] += 1
-                    others.append((origin, record))
-                    continue
-                if trace_id not in keys:
-                    hex_id = trace_id.hex().encode()
-                    keys[trace_id] = hex_id if self._may_be_sampled(hex_id) else None
-                if signal is LOGS and is_evaluation(record):
+                trace_id = trace_id_of(record, tag)
+                # Nearly every trace has several records, and all but its first need only this look-up.
+                if (key := keys.get(trace_id)) is None:
+                    key = keys[trace_id] = self._key(trace_id)
+                if signal is LOGS and (trace_id in (b"", _NO_ID) or is_evaluation(record)):
                     batch.ignored += 1
-                    others.append((origin, record))
-                elif (key := keys[trace_id]) is None:
+                elif key is _UNSAMPLED:
                     batch.unsampled += 1
+                elif key is _INVALID:
+                    batch.rejected[_BAD_ID] += 1
+                else:
+                    if (fit := self._accept(signal, origin, record, trace_id, batch)) is not None:
+                        traces.setdefault(key, []).append((origin, fit))
+                    continue
+                if self._forwards:
                     others.append((origin, record))
-                elif (fit := self._accept(signal, origin, record, trace_id, batch)) is not None:
-                    traces.setdefault(key, []).append((origin, fit))
-        batch.unsampled_traces = list(keys.values()).count(None)
+        batch.unsampled_traces = list(keys.values()).count(_UNSAMPLED)
         return traces, others
 
-    def _may_be_sampled(self, key: bytes) -> bool:
-        return self._rate == 1 or self._sampling.position(key) < self._rate
+    def _key(self, trace_id: bytes) -> bytes:
+        if len(trace_id) != 16 or trace_id == _NO_ID:
+            return _INVALID
+        key = trace_id.hex().encode()
+        return key if self._rate == 1 or self._sampling.position(key) < self._rate else _UNSAMPLED
 
     def _redact(self, parsed: Parsed) -> None:
         if self._redactor:

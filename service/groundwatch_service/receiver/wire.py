@@ -28,7 +28,13 @@ def fields(message: memoryview) -> Iterator[tuple[int, int, int, int]]:
             tag = message[at]
             tag, at = (tag, at + 1) if tag < 0x80 else _read_varint(message, at)
             if tag & 7 == _LENGTH_DELIMITED:
-                length, at = _read_varint(message, at)
+                length = message[at]
+                if length < 0x80:
+                    at += 1
+                elif message[at + 1] < 0x80:  # Two bytes, as for most spans; the call would cost more than the reading.
+                    length, at = length & 0x7F | message[at + 1] << 7, at + 2
+                else:
+                    length, at = _read_varint(message, at)
                 end = at + length
             else:
                 end = _read_varint(message, at)[1] if tag & 7 == _VARINT else at + _FIXED_SIZES[tag & 7]
