@@ -31,8 +31,8 @@ function drawMarks(plot, chart, colour) {
 }
 
 function showTip(plot, chart, tip) {
-  const index = plot.cursor.idx;
-  tip.hidden = index === null || chart.means[index] === null;
+  const index = plot.cursor.idxs[1]; // The nearest step that has scores.
+  tip.hidden = (chart.means[index] ?? null) === null;
   if (tip.hidden) return;
   const second = chart.step < 60 ? "2-digit" : undefined;
   const scores = `${chart.counts[index]} score${chart.counts[index] === 1 ? "" : "s"}`;
@@ -56,7 +56,7 @@ function draw(element) {
       ...size(),
       padding: large ? [8, 4, 0, 0] : [5, 2, 4, 0],
       legend: { show: false },
-      cursor: { y: false, drag: { x: false, click: () => {} } },
+      cursor: { y: false, hover: { skip: [null] }, drag: { x: false, click: () => {} } },
       scales: { x: { range: [chart.since, chart.until] }, y: { range: [0, 1] } },
       axes: [
         { ...axis, size: 22, gap: 6, space: 84, grid: { show: false }, values: (_, times, __, ___, gap) => times.map((time) => label(time, gap)) },
@@ -76,7 +76,7 @@ function draw(element) {
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw());
 
   plot.over.addEventListener("click", () => {
-    const since = chart.times[plot.cursor.idx];
+    const since = chart.times[plot.cursor.idxs[1]];
     if (!tip.hidden) location.assign(`${element.dataset.link}&since=${since}&until=${since + chart.step}`);
   });
 }
