@@ -1,0 +1,1 @@
+"""What real `groundwatch serve` processes take and achieve under load."""
