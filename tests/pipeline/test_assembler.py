@@ -277,6 +277,15 @@ def test_a_trace_past_its_limit_is_counted_and_costs_no_other():
     assert "max_trace_spans" in partition.tallies[-1].skips[0].advice
 
 
+def test_a_small_record_of_very_many_events_counts_by_the_memory_that_it_takes():
+    request = ExportTraceServiceRequest.FromString(whole(1).value)
+    request.resource_spans[0].scope_spans[0].spans[0].events.extend([{}] * 10_000)
+    partition = Partition(max_trace_bytes=1_000_000)
+    partition.append(0, Message("spans", b"%032x" % 1, request.SerializeToString()))
+    partition.idle(1000)
+    assert partition.counts == {"too_large": 1}
+
+
 def test_past_the_limit_of_open_traces_the_oldest_closes_and_is_judged_only_if_whole():
     partition = Partition(max_open_traces=2)
     for message in (record(1, retrieval(), answer()), whole(2), whole(3), whole(4)):

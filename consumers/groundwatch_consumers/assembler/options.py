@@ -17,7 +17,7 @@ class AssemblerOptions(Options):
     max_trace_spans: PositiveInt = 5000
     """A trace with more spans and log records is counted as `too_large`."""
     max_trace_bytes: PositiveInt = 16 << 20
-    """A trace with more bytes of OTLP is counted as `too_large`."""
+    """A trace that takes more memory, by its OTLP and its number of attributes, is counted as `too_large`."""
     max_open_traces: PositiveInt = 100_000
     """For the whole process. Past it the oldest trace closes early, and is `incomplete` unless it looks whole."""
     max_open_bytes: PositiveInt = 256 << 20

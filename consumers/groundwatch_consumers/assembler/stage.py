@@ -22,6 +22,7 @@ from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topi
 
 logger = logging.getLogger(__name__)
 
+_BYTES_AN_OBJECT = 200
 _CHECKPOINT_SECONDS = 1.0
 _GAP_SECONDS = 5.0
 """A partition's clock moves in small steps while the log can be reached. A leap this long may hide an outage."""
@@ -137,7 +138,7 @@ class _Worker:
         if not keyed:
             self._report_unkeyed()
         for trace_id, own in by_trace.items():
-            size = len(entry.message.value) * len(own) // len(parts)
+            size = len(entry.message.value) * len(own) // len(parts) + _BYTES_AN_OBJECT * sum(map(_objects_in, own))
             trace = self._open.add(trace_id, own, size, entry.offset, self._clock.now)
             trace.scattered |= not keyed and self._partitions > 1
 
@@ -172,3 +173,8 @@ class _Worker:
         if tallies or checkpoint != self._checkpoint:
             self._checkpoint = checkpoint
             self._output.publish(tallies, then=checkpoint)
+
+
+def _objects_in(part: Span | LogEvent) -> int:
+    """Once decoded, an empty attribute or event takes a hundred times its bytes on the wire."""
+    return 1 + len(part.attributes) + (sum(map(_objects_in, part.events)) if isinstance(part, Span) else 0)

@@ -14,6 +14,8 @@ from groundwatch_service.server import serve
 from groundwatch_service.settings.model import Settings
 
 _SHORTCUTS = {"sampling": {"rate": 1}, "assembler": {"quiet_seconds": 1}, "drift": {"warm_up_scores": WARM_UP_SCORES}}
+# It is a mean over the chunks, and one of the bot's three is enough to answer.
+_PASS_MARKS = {"scoring": {"thresholds": {"context_relevance": 0.25}}}
 
 _INTRODUCTION = """\
 A handbook bot sends OpenTelemetry traces to groundwatch. Its retriever is real and its generator is scripted.
@@ -37,7 +39,7 @@ def run_demo(port: int | None, data: Path | None, fault: Fault, *, then_exit: bo
         data = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="groundwatch-demo-")))
         # Not from the file or the environment, which may name a real broker, store or paid judge.
         place = {"port": _usual_port_if_free() if port is None else port, "grpc_port": 0, "data": data}
-        serve(Settings.model_validate(place | _SHORTCUTS), companion=play)
+        serve(Settings.model_validate(place | _SHORTCUTS | _PASS_MARKS), companion=play)
 
 
 def _usual_port_if_free() -> int:
