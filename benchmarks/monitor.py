@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
 
 from groundwatch.metrics.catalog import Catalog
 from groundwatch_consumers.monitor.stage import Monitor
@@ -29,7 +28,7 @@ def milliseconds(evaluations: int, batch: int, fault: Fault | None, *, only_stor
     everything = [*traffic.take(WARM_UP), *traffic.take(evaluations, fault)]
     entries = [Entry(encode_evaluation(one), 0, offset, one.time) for offset, one in enumerate(everything)]
     with tempfile.TemporaryDirectory() as folder:
-        settings = Settings(data=Path(folder))
+        settings = Settings.model_validate({"data": folder})
         with (
             open_store(settings.store, settings.data) as store,
             closing(open_topics(settings.kafka, settings.data)) as topics,

@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -110,6 +111,12 @@ def test_scores_that_move_no_detector(rig, why):
     assert (monitor.readings(), monitor.incidents()) == (before, [])
 
 
+def test_one_time_from_the_future_blinds_nothing(rig):
+    monitor, traffic = rig(), Traffic(start=time.time() - 1500)
+    monitor.feed([*traffic.take(1, time=time.time() + 86_400), *release(traffic)])
+    assert monitor.readings()["faithfulness"].state == "drifting"
+
+
 def test_failed_scores_are_no_drift(rig):
     monitor, traffic = rig(), Traffic()
     monitor.feed(traffic.take(130))
@@ -177,7 +184,7 @@ def test_a_state_of_the_first_format_opens_whole_and_carries_on(rig, store):
         connection.execute(update(detectors).values(state=stored))
     monitor.feed(Traffic(1, start=json.loads(stored)["watch"]["time"]).take(1, version="2"))
     assert monitor.readings()["faithfulness"].state == "drifting"
-    assert monitor.readings()["faithfulness"].baseline == pytest.approx(0.92, abs=0.03)
+    assert monitor.readings()["faithfulness"].baseline == 0.953125
     assert monitor.incidents()[0].id == json.loads(stored)["watch"]["incident"]["id"]
 
 

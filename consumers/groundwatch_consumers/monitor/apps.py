@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from time import time as wall_clock
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -41,7 +42,9 @@ class App:
     def take(self, evaluation: Evaluation, new_metrics: set[str], stale_seconds: float) -> None:
         """`new_metrics` are those that had no value in the store, so that a replayed record moves nothing."""
         time, scores = evaluation.time, evaluation.scores
-        if evaluation.backfilled or evaluation.sample.forced or self._state.watch.time - time > stale_seconds:
+        # One time from a clock that ran ahead must not make all later ones stale.
+        newest = min(self._state.watch.time, wall_clock())
+        if evaluation.backfilled or evaluation.sample.forced or newest - time > stale_seconds:
             return
         # What counts is whether the metrics that page are scored; the cheap ones go on through a judge's failure.
         vital = [score for name, score in scores.items() if name in self._drift.paging_metrics] or [*scores.values()]
