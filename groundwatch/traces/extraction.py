@@ -9,6 +9,7 @@ from groundwatch.traces.details import Details
 from groundwatch.traces.mapping import apply_mapping
 from groundwatch.traces.options import ExtractionOptions
 from groundwatch.traces.otlp import LogEvent, Span
+from groundwatch.traces.replies import is_verdict
 from groundwatch.traces.skips import why_skipped
 from groundwatch.traces.tree import Tree
 from groundwatch.traces.turns import Turn, turns_in
@@ -99,4 +100,4 @@ def _looks_whole(tree: Tree, turns: list[Turn]) -> bool:
     goes_on = any(step.span.start > last.step.span.end for step in tree.retrievals)
     goes_on = goes_on or any(step.reply is None or step.reply.calls for step in later)
     within_tool = any(step.kind == "tool" for step in last.step.ancestors())
-    return last.step.kind == "generation" and not goes_on and not within_tool
+    return last.step.kind == "generation" and not (goes_on or within_tool or is_verdict(last.answer))

@@ -21,6 +21,18 @@ class Query:
 
 def query_of(call: Call, context: Context, searches: list[Step], earlier: list[Call]) -> Query | None:
     """`searches` and `earlier` are the retrievals and the model calls before this one."""
+    query = _as_given(call, context, searches)
+    for other in reversed(earlier):
+        # That may be a rewrite. The user's words are with the call that made it.
+        is_rewrite = query and other.said and other.said.strip(' \n"') == query.text.strip()
+        if is_rewrite and other.asked and other.asker is not call.asker:
+            query = Query(other.asked[1], other.asked[0])
+        elif is_rewrite and not call.asked and (original := _in_prompt(other, None, [])):
+            query = Query(original, other.step)
+    return query
+
+
+def _as_given(call: Call, context: Context, searches: list[Step]) -> Query | None:
     if call.asked:
         step, given = call.asked
         if step.verbatim or not (_holds_chunks(given, context) or call.tree.is_cut(given)):
@@ -29,13 +41,7 @@ def query_of(call: Call, context: Context, searches: list[Step], earlier: list[C
     known = [text for text, named in questions_in(call.step.read_variables()) if named]
     known += [query.text for query in searched]
     prompted = _in_prompt(call, context, [text for text in known if not _holds_chunks(text, context)])
-    query = Query(prompted, call.step) if prompted else next(iter(searched), None)
-    for other in reversed(earlier):
-        # The prompt may hold a rewrite. The user's words are in the call that made it.
-        is_rewrite = query and other.said and other.said.strip(' \n"') == query.text.strip()
-        if is_rewrite and (original := _in_prompt(other, None, [])):
-            query = Query(original, other.step)
-    return query
+    return Query(prompted, call.step) if prompted else next(iter(searched), None)
 
 
 def _holds_chunks(text: str, context: Context) -> bool:

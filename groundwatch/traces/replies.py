@@ -21,7 +21,7 @@ _VERDICT = re.compile(
 )
 _SIDE_TASK = re.compile(
     r"\b(?:you are an? (?:\w+ )?(?:grader|evaluator|judge|classifier|reranker)|binary score"
-    r"|(?:grade|rate|score|rank|rerank|assess|evaluate|judge|classify)\w* (?:the |these |each |how |whether )"
+    r"|(?:grade|rate|score|order|rank|rerank|assess|evaluate|judge|classify)\w* (?:the |these |each |how |whether )"
     r"|(?:is|are) (?:the|this|these) (?:\w+ )?(?:document|passage|chunk|context|answer)s? (?:relevant"
     r"|supported|grounded)"
     r"|relevance score|return yes if|yes or no|'yes' or 'no')",
@@ -52,7 +52,7 @@ def is_side_work(call: Call, context: Context, question: str) -> bool:
     if any(query.strip() == said.strip('"') for step in later for query, _ in step.questions[:1]):
         return True
     instructions = _instructions(call, context).replace(question, "")
-    if _is_verdict(said):
+    if is_verdict(said):
         return said.lower().startswith("doc:") or bool(_SIDE_TASK.search(instructions))
     # A prompt that asks for an answer may ask for a title or follow-up questions as well.
     return bool(_WRITES_SOMETHING_ELSE.search(instructions)) and not _ASKS_FOR_AN_ANSWER.search(instructions)
@@ -60,7 +60,7 @@ def is_side_work(call: Call, context: Context, question: str) -> bool:
 
 def revises(call: Call, context: Context | None) -> bool:
     """Whether a call that is given an earlier answer is to write a better one."""
-    return not _is_verdict(call.said or "") and bool(_REVISE.search(_instructions(call, context)))
+    return not is_verdict(call.said or "") and bool(_REVISE.search(_instructions(call, context)))
 
 
 def as_shown(said: str, returned: str | None) -> str:
@@ -97,7 +97,7 @@ def _without_workings(said: str) -> str:
     return said
 
 
-def _is_verdict(said: str) -> bool:
+def is_verdict(said: str) -> bool:
     is_data = isinstance(decode(said), dict | list) and answer_field(said) is None
     return is_data or (len(said) < 200 and bool(_VERDICT.fullmatch(said)))
 

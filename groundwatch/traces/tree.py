@@ -9,7 +9,7 @@ from groundwatch.marker import JUDGE_MARKER
 from groundwatch.traces.conventions import read_span
 from groundwatch.traces.otlp import LogEvent, Span
 from groundwatch.traces.steps import Step
-from groundwatch.traces.values import is_broken_json
+from groundwatch.traces.values import decode, is_broken_json
 
 _MAX_DEPTH = 200
 _MIN_LIMIT = 32
@@ -51,12 +51,14 @@ class Tree:
         longest = [text for text in keys if len(text) == length]
         if any(map(is_broken_json, longest)):
             return length
+        if any(not isinstance(decode(text), str) for text in longest):
+            return None
         # Chunks of one fixed size are equally long too, and a prompt that ends with a whole chunk is not cut.
         shorter = tuple(text for text in keys if len(text) < length)
-        suspects = [
-            text for text in longest if "document" not in keys[text] and not text.endswith(("}", "]", *shorter))
-        ]
-        is_round = length % 100 == 0 or length.bit_count() == 1 or (length + 1).bit_count() == 1
+        suspects = [text for text in longest if "document" not in keys[text] and not text.endswith(shorter)]
+        is_round = (
+            length % (100 if length < 1000 else 500) == 0 or length.bit_count() == 1 or (length + 1).bit_count() == 1
+        )
         unfinished = any(text[-1].isalnum() or text.endswith((" ", ",")) for text in suspects)
         return length if suspects and (len(longest) > 1 or (is_round and unfinished)) else None
 
@@ -93,13 +95,21 @@ def _innermost(calls: list[Step]) -> list[Step]:
     """One step for each model call, though a framework, its client and two instrumentations may each record it."""
     if len(calls) < 2:
         return calls
-    wrappers = {outer for step in calls if step.reply for outer in step.ancestors() if not outer.verbatim}
+    wrappers = {outer for step in calls if step.reply for outer in step.ancestors() if _wraps(outer, step)}
     distinct: list[Step] = []
     for step in calls:
         covered = not step.reply and any(outer.kind == "generation" and outer.reply for outer in step.ancestors())
         if step not in wrappers and not covered and not (distinct and _same_call(distinct[-1], step)):
             distinct.append(step)
     return distinct
+
+
+def _wraps(outer: Step, inner: Step) -> bool:
+    if outer.kind != "generation" or outer.verbatim:
+        return False
+    # MLflow nests the calls of a batch within each other.
+    same_template = len(outer.prompt) == len(inner.prompt) > 1 and outer.span.name == inner.span.name
+    return not same_template or outer.prompt == inner.prompt
 
 
 def _same_call(one: Step, other: Step) -> bool:

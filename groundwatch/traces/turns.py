@@ -7,7 +7,7 @@ from groundwatch.traces.context import Context, context_of, distinct
 from groundwatch.traces.conventions.recorded import Recorded
 from groundwatch.traces.prompts.questions import marked_question
 from groundwatch.traces.queries import Query, query_of
-from groundwatch.traces.replies import as_shown, is_made_from, is_side_work, revises
+from groundwatch.traces.replies import as_shown, is_made_from, is_side_work, is_verdict, revises
 from groundwatch.traces.searches import Searches
 from groundwatch.traces.steps import Step
 from groundwatch.traces.tree import Tree
@@ -26,6 +26,8 @@ class Turn:
     step: Step
     """The answering span."""
     call: Call
+    key: object = None
+    """The same for all the calls that work on one question."""
 
 
 def turns_in(tree: Tree) -> list[Turn]:
@@ -63,22 +65,23 @@ class _Reader:
         retrievals = self._retrievals_for(call)
         fresh = [step for step in retrievals if step not in self._used]
         searches = Searches(call, fresh, [step for step in retrievals if step in self._used])
-        delivered = call.step.verbatim or _was_delivered(call, said)
         context = context_of(call, searches)
-        if drafts := self._drafts_in(call, context, searched=bool(fresh)):
+        drafts = self._drafts_in(call, context, searched=bool(fresh))
+        delivered = call.step.verbatim or _reached_the_user(call, said, drafts)
+        if drafts:
             context = _built_on(drafts, context, call, delivered=delivered)
         if context is None:
             return
         query = query_of(call, context, searches.fresh, self._calls[-_LOOK_BACK:])
-        if drafts and not (call.asked or call.results):
-            query = drafts[0].query or query
+        key: object = (call.asker, query and query.text)
+        if drafts and not call.results:
+            query, key = drafts[0].query or query, drafts[0].key
         if not delivered and is_side_work(call, context, query.text if query else ""):
             return
         answer = said if call.step.verbatim else as_shown(said, call.returned)
         if call.results:
             self._for_agents.update(turn.step for turn in drafts)
-        key = (call.asker, query and query.text)
-        self._candidates.setdefault(key, []).append(Turn(query, context, answer, call.step, call))
+        self._candidates.setdefault(key, []).append(Turn(query, context, answer, call.step, call, key))
         if context.in_prompt or delivered or not call.asked:
             self._used.update(fresh)
 
@@ -120,10 +123,17 @@ class _Reader:
 
 def _continues(turn: Turn, call: Call, *, searched: bool) -> bool:
     """Whether a call may still work on a turn's question. The next question is given its answer too, as history."""
-    if call.asker or turn.call.asker:
-        return call.asker is turn.call.asker
-    marked = marked_question(call.texts[-1].text) if call.texts else None
-    return not searched and (marked is None or turn.query is None or marked == turn.query.text)
+    if call.asker and call.asker is turn.call.asker:
+        return True
+    question = call.asked[1] if call.asked else marked_question(call.texts[-1].text) if call.texts else None
+    return not searched and (question is None or turn.query is None or question in (turn.query.text, turn.answer))
+
+
+def _reached_the_user(call: Call, said: str, drafts: list[Turn]) -> bool:
+    """A function that grades or names an answer returns its model's reply too, but only to the app."""
+    is_root = call.asker is not None and not call.asker.span.parent_id
+    is_a_step_on = not call.results and any(turn.call.asker is not call.asker for turn in drafts)
+    return _was_delivered(call, said) and (is_root or not (is_a_step_on or is_verdict(said)))
 
 
 def _may_serve(retrieval: Step, generation: Step, *, trust_clocks: bool) -> bool:

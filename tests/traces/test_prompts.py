@@ -64,6 +64,13 @@ MARKED = {
     "LangChain's repr": f"Question: {Q} \nContext: ["
     + ", ".join(f"Document(metadata={{}}, page_content={text!r})" for text in CHUNKS)
     + "] \nAnswer:",
+    "number signs": f"{Q}\n\nRelevant pages:\n{each('#{n} {text}')}",
+    "sources between rules": (
+        f"QUESTION: {Q}\n=====\n" + each("Content: {text}\nSource: {n}-pl", "\n") + "\n=====\nFINAL ANSWER:"
+    ),
+    "titles": in_system("Use the articles to reply.\n\n" + each("Title: Page {n}\nURL: /p{n}\n{text}", "\n\n---\n\n")),
+    "source lines after the question": f"Question: {Q}\n\n" + each("Source: p{n}.md\n{text}") + "\n\nAnswer:",
+    "quotations": "Snippets:\n" + each('"{text}"', "\n") + f"\n\nMy question is: {Q}",
     "German": (
         f"Beantworte die Frage anhand der folgenden Auszüge.\n\n{each('Auszug {n}: {text}')}\n\nFrage: {Q}\nAntwort:"
     ),
@@ -115,6 +122,15 @@ UNMARKED = {
     "quoted question": f'Answer the question "{Q}" using these notes:\n{JOINED}',
     "question in a sentence": f"Context:\n{JOINED}\n\nBased on the context above, answer this question: {Q}",
     "labelled question apart": [("system", f"Context:\n{JOINED}"), ("user", f"Question: {Q}")],
+    "context first": f"{JOINED}\n\nGiven the text above, answer: {Q}",
+    "an app's own label": f"Here is what we know:\n{JOINED}\n\nThe customer asks: {Q}",
+    "begin and end": in_system(f"You are a librarian.\n\n=== BEGIN ===\n{JOINED}\n=== END ==="),
+    "a preamble": in_system(
+        "The following is a chat between a user and an assistant, who is talkative and gives a lot of detail.\n"
+        f"It says when it does not know.\n\nHere are the relevant documents:\n\n{JOINED}\n\n"
+        "Instruction: Based on the above documents, answer the question."
+    ),
+    "chat tokens": f"[INST] Use the context.\n\nContext:\n{JOINED}\n\nQuestion: {Q} [/INST]",
     "Japanese": f"以下の資料に基づいて質問に答えてください。\n\n# 資料\n{JOINED}\n\n# 質問\n{Q}",
     "French": f"Réponds à partir du contexte.\n\nContexte :\n{JOINED}\n\nQuestion : {Q}\nRéponse :",
     "Spanish": f"Pregunta: {Q}\n\nContexto:\n{JOINED}\n\nResponde solo con el contexto.",
@@ -202,3 +218,11 @@ def test_the_number_of_hits_confirms_the_boundaries_where_nothing_announces_them
     (interaction,) = trace.extract().interactions
     assert [(chunk.id, chunk.text) for chunk in interaction.chunks] == [("a", LOANS), ("b", PRINTERS)]
     assert not interaction.boundaries_guessed
+
+
+def test_a_label_in_words_of_its_own_does_not_cost_the_first_chunk():
+    trace = Trace()
+    root = trace.span("ask", {})
+    trace.span("retrieval", {"gen_ai.operation.name": "retrieval"}, root)
+    trace.llm(in_system(f"Ohjeet:\n{LOANS}\n\n{PRINTERS}"), ANSWER, root)
+    assert content(trace.extract()) == [(Q, [LOANS, PRINTERS], ANSWER)]

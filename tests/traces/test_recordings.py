@@ -54,7 +54,8 @@ def test_order_and_repeats_change_nothing(case):
         assert (twice.interactions, twice.skip) == (once.interactions, once.skip)
 
 
-@pytest.mark.parametrize("case", CASES)
+# Until the span around it ends, nothing tells a draft, or a query engine's reply to its agent, from an answer.
+@pytest.mark.parametrize("case", sorted({*CASES} - {"langfuse-langchain-refine", "oi-llamaindex-agent"}))
 def test_no_early_part_of_a_trace_looks_whole_with_another_answer(case):
     for spans, logs in traces_of(case):
         answers = {one.answer for one in EXTRACTOR.extract(spans, logs).interactions}

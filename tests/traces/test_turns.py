@@ -339,3 +339,19 @@ def test_a_prompt_that_was_recorded_without_its_context_does_not_replace_the_ret
     assert content(trace.extract()) == EXPECTED
     trace.spans[-1].attributes[4].value.string_value = system
     assert content(trace.extract()) == EXPECTED
+
+
+def test_functions_side_by_side_that_each_return_their_models_reply():
+    trace = Trace()
+    root = trace.span("POST /ask", {})
+    rewrite = "What is the fee for late books?"
+
+    def step(given, prompt, reply):
+        trace.llm(prompt, reply, trace.chain(given, reply, root))
+
+    step({"message": QUESTION}, [("system", "Make it stand alone."), ("user", QUESTION)], rewrite)
+    trace.retriever(rewrite, CHUNKS, root)
+    step({"query": rewrite}, f"Say yes or no: does this help?\n{template([FEES], rewrite)}", "yes")
+    step({"query": rewrite}, template(question=rewrite), ANSWER)
+    step({"text": ANSWER}, f"Is it backed?\n\nFacts:\n{FEES}\n\nReply: {ANSWER}", "It is backed.")
+    assert content(trace.extract()) == EXPECTED

@@ -4,6 +4,7 @@ import re
 
 from groundwatch.traces.arguments import questions_in
 from groundwatch.traces.prompts import wording
+from groundwatch.traces.prompts.splitting import FIELD, NAMED_NUMBER
 from groundwatch.traces.prompts.structured import elements
 from groundwatch.traces.prompts.wording import ANSWER_LABEL, QUESTION_LABEL, RULE, asks, is_instruction
 from groundwatch.traces.values import decode
@@ -17,11 +18,13 @@ _INLINE_LABEL = re.compile(
 )
 _ANY_LABEL = re.compile(r"[#* ]*[^\W\d][^\n:：.?!。,]{0,24}[:：]\**\s*")
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*")
+_CHAT_TOKEN = re.compile(r"\[/?INST\]|</?s>|<\|\w{1,30}\|>(?:assistant|user)?|<(?:start|end)_of_turn>(?:model|user)?")
 _QUOTES = (('"""', '"""'), ("```", "```"), ('"', '"'), ("“", "”"), ("「", "」"))
 
 
 def question_in_template(text: str, known: list[str]) -> str | None:
     """`known` are texts that the trace has elsewhere and that may be the question, such as a search's query."""
+    text = _CHAT_TOKEN.sub("\n\n", text)
     marked = marked_question(text) or _after_inline_label(text)
     present = [question.strip() for question in known if question.strip() in text]
     # A known text ends where the template cannot say: before instructions that follow on the same line.
@@ -64,7 +67,8 @@ def _after_inline_label(text: str) -> str | None:
 def _introduces_else(label: re.Match[str], text: str) -> bool:
     """As `Answer:` does, or an instruction that leads to the context or to rules."""
     following = text[label.end() :].lstrip()
-    return label[0].lower() == "answer:" or following.startswith(("-", "*", "1.")) or is_instruction(following)
+    closes = label[0].lower() == "answer:" and text[max(0, label.start() - 2) : label.start()] != ", "
+    return closes or following.startswith(("-", "*", "1.")) or is_instruction(following)
 
 
 def _first_after(labels: list[re.Match[str]], text: str) -> str | None:
@@ -97,6 +101,8 @@ def _up_to_next_section(text: str) -> str:
 def _opens_section(line: str) -> bool:
     line = line.strip()
     if any(label.match(line) for label in (ANSWER_LABEL, wording.RULES_LABEL, wording.HISTORY_LABEL)):
+        return True
+    if NAMED_NUMBER.fullmatch(line) or (FIELD.fullmatch(line) and line[0].isupper() and not asks(line)):
         return True
     if RULE.fullmatch(line):
         return not line.startswith(("```", '"""'))

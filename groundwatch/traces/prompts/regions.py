@@ -13,10 +13,14 @@ from groundwatch.traces.prompts.wording import CONTEXT_WORD, MENTIONS_CONTEXT, R
 _LINE = re.compile(r"[^\n]+")
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*|\n[ \t]*(?:[-=*_#~+]{3,}+|```|\"\"\")[ \t]*\n\s*")
 _INLINE_LABEL = re.compile(rf"[^\n:：]{{0,200}}?{CONTEXT_WORD}[^\n:：.]{{0,60}}[:：]\**[ \t]*", re.IGNORECASE)
-_SOURCE_FIELD = re.compile(r"\s*(?:source|document|quelle|fuente)(?:[ _]\w+)?: ", re.IGNORECASE)
+_SOURCE_FIELD = re.compile(r"\s*(?:source|document|content|title|quelle|fuente)(?:[ _]\w+)?: ", re.IGNORECASE)
 _POINTS_AHEAD = re.compile(
     r"\b(?:below|following|follows?|these|this|here|provided|retrieved|folgende\w*|unten|suivante?s?|ci-dessous"
     r"|siguientes?|seguintes?|abaixo|seguent[ei]|volgende|onderstaande|ниже|следующ\w*)\b|以下|次の|下面|다음|아래",
+    re.IGNORECASE,
+)
+_POINTS_BACK = re.compile(
+    rf"\b(?:given|using|from|based on|according to) the (?:above {CONTEXT_WORD}|above text|{CONTEXT_WORD} above)",
     re.IGNORECASE,
 )
 _ANY_LABEL_LINE = re.compile(r"[^\n.?!。]{1,60}[:：]\s*")
@@ -85,7 +89,9 @@ def _starts(text: str, clues: Clues) -> Iterator[tuple[int, int]]:
     if introduced is not None:
         # A label well into what was introduced as the context belongs to a chunk.
         label_start, start = starts[0] if starts else (0, 0)
-        is_within = len(text[introduced:label_start].strip()) > 100 and not _is_context_label(text[label_start:start])
+        label = text[label_start:start]
+        is_plain = _is_context_label(label) or _announces(label)
+        is_within = len(text[introduced:label_start].strip()) > 100 and not is_plain
         starts.insert(0 if is_within else len(starts), (introduced, introduced))
     yield from starts
 
@@ -116,6 +122,8 @@ def _labelled_starts(text: str, start: int) -> Iterator[tuple[int, int]]:
 def _label_length(line: str) -> int:
     """How much of a line announces the context; 0 if it does not."""
     content = line.strip()
+    if wording.START_MARK.fullmatch(content):
+        return len(line)
     is_question = wording.QUESTION_LABEL.match(content)
     if is_question or content.startswith("<") or not MENTIONS_CONTEXT.search(content[:1000].replace("_", " ")):
         return 0
@@ -149,27 +157,31 @@ def _is_context_label(text: str) -> bool:
 
 def _after_introduction(text: str, start: int, clues: Clues) -> int | None:
     """The first paragraph that is neither an instruction nor the question, if context is to be expected there."""
-    announced = False
+    expected = clues.retrieved or bool(_POINTS_BACK.search(text, max(0, len(text) - 1000)))
     for paragraph in islice(_paragraphs(text, start, len(text)), _MAX_LINES_BEFORE):
         content = text[paragraph].strip()
-        opening = content.partition("\n")[0]
-        announces = len(opening) < 600 and MENTIONS_CONTEXT.search(opening) and _POINTS_AHEAD.search(opening)
+        opening, _, rest = (part.strip() for part in content.partition("\n"))
         is_first = paragraph.start == start
-        if is_instruction(content) or (is_first and (announces or opening.endswith((":", "："))) and not asks(content)):
-            announced = (
-                announced or bool(announces) or bool(MENTIONS_CONTEXT.search(content) and _POINTS_AHEAD.search(content))
-            )
-            rest = content[len(opening) :].strip()
-            if (
-                announces
-                and len(rest) >= _MIN_CONTEXT
-                and not any(map(is_instruction, rest.split("\n")[:3]))
-                and not MENTIONS_CONTEXT.search(rest[:200])
-            ):
+        is_label = opening.endswith((":", "："))
+        if is_instruction(content) or (is_first and (is_label or _announces(opening)) and not asks(content)):
+            expected = expected or _announces(content if is_instruction(content) else opening)
+            if expected and (is_label or _announces(opening)) and _is_context_itself(rest):
                 return text.index(rest, paragraph.start)
         elif not (_is_template(content) or (clues.holds_question and is_first and _is_question(content, clues))):
-            return paragraph.start if announced or clues.retrieved else None
+            return paragraph.start if expected else None
     return None
+
+
+def _announces(text: str) -> bool:
+    return len(text) < 2000 and bool(MENTIONS_CONTEXT.search(text) and _POINTS_AHEAD.search(text))
+
+
+def _is_context_itself(rest: str) -> bool:
+    """Whether what follows an introduction, with no blank line between, is more than further instructions."""
+    lines = rest.split("\n")[:3]
+    return len(rest) >= _MIN_CONTEXT and not any(
+        is_instruction(line) or _is_template(line.strip()) for line in lines if line
+    )
 
 
 def _is_template(paragraph: str) -> bool:

@@ -22,9 +22,12 @@ NAMED_NUMBER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 """A marker that only a list of sources has, such as `[1]` or `Document 1:`."""
-_PLAIN_NUMBER = re.compile(r"^[ \t]*(?:\((?P<a>\d{1,3})\)|#?(?P<b>\d{1,3})[.):])(?=\s)", re.MULTILINE)
+_PLAIN_NUMBERS = [
+    re.compile(rf"^[ \t]*{mark}(?P<b>)(?=\s)", re.MULTILINE)
+    for mark in (r"\((?P<a>\d{1,3})\)", r"#(?P<a>\d{1,3})[.:]?", r"(?P<a>\d{1,3})[.):]")
+]
 _INLINE_NUMBER = re.compile(r"(?:^|(?<=\s))\[(?P<a>\d{1,3})\](?P<b>)(?=\s)")
-_FIELD = re.compile(
+FIELD = re.compile(
     r"[ \t]*(?P<key>[a-z][a-z0-9_]{1,30}|(?i:(?:source|doc(?:ument)?|chunk|file|page)(?:[ _](?:id|name"
     r"|title|url|path))?"
     r"|title|url|link|id|score|relevance|section|date|author|metadata"
@@ -34,13 +37,13 @@ _CONTENT_LABEL = re.compile(
     r"[ \t]*(?:content|text|page_content|excerpt|snippet|passage|body|inhalt|contenu):\s*", re.IGNORECASE
 )
 _TAG = re.compile(
-    r"^(?:\[[^\[\]\n]{1,200}\](?!\()|\((?i:source|id|from)[^()\n]{1,200}\)"
+    r"^(?:(?:[-*] )?\[[^\[\]\n]{1,200}\](?!\()|\((?i:source|id|from)[^()\n]{1,200}\)"
     r"|[\w/-]{1,80}\.[a-z]{2,4}(?:#[\w=-]+)?:|[-=]{3,} [^\n]{1,120} [-=]{3,}$):?",
     re.MULTILINE,
 )
 _TRAILING_SOURCE = re.compile(r"(?:\n(?i:source|url): [^\n]{1,200}|\s[(\[](?i:source): [^\n]{1,200}[)\]])\Z")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n\s*")
-_DIVIDER = re.compile(r"^[ \t]*([-=*_#~+])\1{2,}+[ \t]*$", re.MULTILINE)
+_DIVIDER = re.compile(r"^[ \t]*([-=*_#~+<>])\1{2,}+[ \t]*$", re.MULTILINE)
 _HEADING = re.compile(rf"#[^\n{SHIELD}]{{1,100}}|[^\n{SHIELD}]{{1,200}}:")
 _MAX_GUESS = 500
 
@@ -56,12 +59,12 @@ def split_block(block: str, expected: int | None = None) -> Pieces:
     block = trim(block)
     if NOTHING_FOUND.fullmatch(block):
         return Pieces([], guessed=False)
-    for by_marks in (_by_named_numbers, _by_fields, _by_tags, _by_repeated_label):
+    for by_marks in (_by_named_numbers, _by_fields, _by_tags, _by_repeated_label, _by_quotes):
         if parts := by_marks(block):
             # Marks at the start of every chunk leave no doubt, unless there are more of them than chunks.
             return _pieces(parts, guessed=expected is not None and len(parts) > expected)
-    if parts := _by_numbers(block, _PLAIN_NUMBER):
-        return _pieces(parts, guessed=len(parts) != expected)
+    if parts := next(filter(None, (_by_numbers(block, pattern) for pattern in _PLAIN_NUMBERS)), []):
+        return _pieces(parts, guessed=block[0].isdigit() and len(parts) != expected)  # Or one chunk's own list.
     if expected == 1:
         return _pieces([block], guessed=False)
     ways: tuple[Callable[[str], list[str]], ...] = (_by_dividers, _by_bullets, _by_wide_gaps, _by_paragraphs, _by_lines)
@@ -103,7 +106,7 @@ def without_labels(text: str) -> str:
     while (
         start < len(lines) - 1
         and not _CONTENT_LABEL.match(lines[start])
-        and (_FIELD.fullmatch(lines[start]) or not lines[start].strip())
+        and (FIELD.fullmatch(lines[start]) or not lines[start].strip())
     ):
         start += 1
     body = "\n".join(lines[start:])
@@ -143,7 +146,7 @@ def _by_named_numbers(block: str) -> list[str]:
 def _by_fields(block: str) -> list[str]:
     """Each chunk opens with lines such as `title: …`."""
     opening, _, rest = block.partition("\n")
-    if not rest or not (_FIELD.fullmatch(opening) or _CONTENT_LABEL.match(opening)):
+    if not rest or not (FIELD.fullmatch(opening) or _CONTENT_LABEL.match(opening)):
         return []
     starts = re.finditer(rf"^[ \t]*{re.escape(opening.partition(':')[0].strip())}:\s", block, re.MULTILINE)
     return _between(block, [(match.start(), match.start()) for match in starts])
@@ -159,6 +162,11 @@ def _by_tags(block: str) -> list[str]:
 def _by_repeated_label(block: str) -> list[str]:
     label, _, rest = block.partition("\n")
     parts = rest.split(f"\n{label}\n") if len(label) < 80 else []
+    return parts if len(parts) > 1 else []
+
+
+def _by_quotes(block: str) -> list[str]:
+    parts = re.split(r'"\n+"', block[1:-1]) if block.startswith('"') and block.endswith('"') else []
     return parts if len(parts) > 1 else []
 
 

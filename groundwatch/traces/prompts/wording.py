@@ -7,6 +7,7 @@ CONTEXT_WORD = (
     r"|dokument\w*|sources?|passages?|excerpts?|extracts?|snippets?|chunks?|references?|knowledge|information(?:en|s)?"
     r"|results|notes|articles?|evidence|facts|background|material|summaries|pages|quellen?|ausz[üu]ge?n?|abschnitte?n?"
     r"|textstellen|extraits?|fuentes?|fragment[oi]s?|pasajes|informaci[oó]n|informações|informazioni|informatie"
+    r"|handbook|manual|faqs?|retrieved|what we know|(?<=the )text(?= below| above)"
     r"|font[ei]s?|trechos|bronnen|källor|źródła|bağlam|контекст\w*|документ\w*|источник\w*|фрагмент\w*)\b"
     r"|コンテキスト|文脈|資料|参考|文書|情報|上下文|背景|文档|资料|已知信息|知识|문맥|컨텍스트|문서|자료|السياق|संदर्भ)"
 )
@@ -52,10 +53,13 @@ RULES_LABEL = label(
     r"(?:instructions?|rules|guidelines|requirements|constraints|task|(?:output |answer "
     r"|response )?format|important|remember)"
 )
-RULE = re.compile(r"""[ \t]*(?:([-=*_#~+])\1{2,}+|```\w*|\"\"\"|''')[ \t]*""")
+RULE = re.compile(r"""[ \t]*(?:([-=*_#~+<>])\1{2,}+|```\w*|\"\"\"|''')[ \t]*""")
 """A line that only divides or fences."""
+START_MARK = re.compile(r"[ \t#*=\[<-]{0,20}(?:BEGIN|START)\b[A-Z _]{0,30}[ \t#*=\]>-]{0,20}")
 END_MARK = re.compile(
-    rf"^{_OPEN}(?:/|end(?: of)?(?: the)?[ _])\s?\w{{0,12}} ?{CONTEXT_WORD}[^\n.]{{0,20}}$", re.IGNORECASE | re.MULTILINE
+    rf"^[ \t#*=\[<-]{{0,20}}(?:(?:/|end(?: of)?(?: the)?[ _])\s?\w{{0,12}} ?{CONTEXT_WORD}[^\n.]{{0,20}}"
+    r"|(?-i:END\b[A-Z _]{0,30})[ \t#*=\]>-]{0,20})$",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 _DIRECTS = re.compile(
