@@ -2,7 +2,7 @@
 
 python -m benchmarks.drift [--seeds 60] [--first-seed 1000] [--only SCENARIO]
 
-It takes about a quarter of an hour of one core, and exits 1 if a target is missed.
+It takes about ten minutes of one core, and exits 1 if a target is missed.
 """
 
 import argparse
