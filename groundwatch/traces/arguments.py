@@ -22,6 +22,7 @@ _OTHER_KEY = re.compile(
 _CONTEXT_KEY = re.compile(r"context|document|docs|chunk|passage|sources", re.IGNORECASE)
 _ANSWER_KEYS = ("answer", "final_answer", "response", "reply", "output_text", "generation")
 _RESULT_KEYS = (*_ANSWER_KEYS, "result", "output", "outputs", "text", "content", "message", "messages", "update")
+_WORKINGS_KEYS = ("reasoning", "rationale", "plan", "thought")
 _MAX_CANDIDATES = 12
 
 
@@ -65,7 +66,9 @@ def answer_in(value: Any, depth: int = 0) -> str | None:
             return text_of("".join(value))
         return answer_in(value[-1] if is_message(value[-1]) else value[0], depth + 1)
     if isinstance(value, dict):
-        fields = [value[key] for key in _RESULT_KEYS if key in value] or (list(value.values()) * (len(value) == 1))
+        # A lone field may have any name, as may the one beside a chain of thought.
+        own = [item for key, item in value.items() if key not in _WORKINGS_KEYS]
+        fields = [value[key] for key in _RESULT_KEYS if key in value] or (own if len(own) == 1 else [])
         return next((answer for item in fields if (answer := answer_in(item, depth + 1))), None)
     return None
 

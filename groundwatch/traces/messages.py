@@ -67,7 +67,8 @@ def reply_in(value: Any) -> Message | None:
 
 def merge_reply(messages: list[Message]) -> Message | None:
     """One reply from the items of one response."""
-    said = [message for message in messages if message.role == "assistant"]
+    # OpenLLMetry gives a streamed reply the role "unknown".
+    said = [message for message in messages if message.role not in ("system", "user", "tool")]
     text = next((message.text for message in said if message.text), "")
     calls = [call for message in said for call in message.calls]
     # A tool that the provider ran itself is answered within the same response.

@@ -8,7 +8,7 @@ from groundwatch.traces.context import Context
 from groundwatch.traces.prompts.structured import elements
 from groundwatch.traces.searches import RERANKS
 from groundwatch.traces.steps import Step
-from groundwatch.traces.values import decode
+from groundwatch.traces.values import decode, flatten
 
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning|scratchpad)>.*?</\1>\s*", re.DOTALL)
 _FINAL_ANSWER = re.compile(r"^(?:Final )?Answer: *", re.MULTILINE)
@@ -77,7 +77,7 @@ def is_made_from(returned: str, said: str) -> bool:
     if returned == own or returned == said.strip() or (len(own) > 20 and returned.startswith(own)):
         return True
     has_markup = said.lstrip().startswith(("{", "<", "[[", "```", "Thought:"))
-    return returned in said and (has_markup or len(returned) > len(said) * 0.6)
+    return (returned in said or returned in flatten(said)) and (has_markup or len(returned) > len(said) * 0.6)
 
 
 def _without_workings(said: str) -> str:

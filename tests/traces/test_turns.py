@@ -355,3 +355,12 @@ def test_functions_side_by_side_that_each_return_their_models_reply():
     step({"query": rewrite}, template(question=rewrite), ANSWER)
     step({"text": ANSWER}, f"Is it backed?\n\nFacts:\n{FEES}\n\nReply: {ANSWER}", "It is backed.")
     assert content(trace.extract()) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "reply", [f"<plan>Look.</plan>\n<advice>{ANSWER}</advice>", json.dumps({"plan": "Look.", "advice": ANSWER})]
+)
+def test_an_output_field_with_a_name_of_its_own(reply):
+    trace = Trace()
+    trace.llm(template(), reply, trace.chain(QUESTION, {"reasoning": "Look.", "advice": ANSWER}))
+    assert content(trace.extract())[0][2] == ANSWER

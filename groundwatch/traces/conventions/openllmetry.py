@@ -38,6 +38,14 @@ class OpenLLMetry(GenAI):
             return "retrieval"
         return super().read_kind()
 
+    def read_input(self) -> Any:
+        match super().read_input(), super().read_output():
+            # A streaming chain starts with no input, and reports it when it ends.
+            case {"inputs": {"input": ""}}, {"kwargs": {"inputs": given}}:
+                return {"inputs": given}
+            case given, _:
+                return given
+
     def read_output(self) -> Any:
         output = super().read_output()
         # LangChain's callbacks wrap every result.
