@@ -53,7 +53,12 @@ PAGES = (
     "/evaluations?sort=worst&metric=answer_relevance&app=help&since=24h",
     "/evaluations?trace_id=0123456789abcdef0123456789abcdef",
 )
-SEARCHES = ("/evaluations?text=refund", "/evaluations?text=zeppelin&since=24h", "/evaluations?text=zeppelin")
+ROW_BY_ROW = (
+    "/feedback?since=30d",
+    "/evaluations?text=refund",
+    "/evaluations?text=zeppelin&since=24h",
+    "/evaluations?text=zeppelin",
+)
 
 
 def fill(store: Store, copies: int) -> None:
@@ -154,12 +159,14 @@ def main() -> int:
         clock = time.perf_counter if server else time.process_time
         print(f"{'ms a page':68} {arguments.copies * SEEDS:>9,} {10 * arguments.copies * SEEDS:>9,}  ratio")
         ratios = {}
-        for path in (*PAGES, *SEARCHES):
+        for path in (*PAGES, *ROW_BY_ROW):
             small, large = measure(clients, path, 9 if path in PAGES else 3, clock)
             ratios[path] = large / small
             print(f"{path:68} {small:9.1f} {large:9.1f} {ratios[path]:6.2f}", flush=True)
     worst = max(PAGES, key=ratios.__getitem__)
-    print(f"Text search aside, the highest ratio is {ratios[worst]:.2f}, for {worst}; the target is {TARGET:g}.")
+    print(
+        f"Text search and counting feedback aside, the highest ratio is {ratios[worst]:.2f}, for {worst}; the target is {TARGET:g}."
+    )
     return int(ratios[worst] > TARGET)
 
 

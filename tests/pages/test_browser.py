@@ -193,9 +193,10 @@ def test_markup_in_any_field_stays_text_and_every_page_fits_a_phone(browser, tmp
 
         app_page = page.locator("h2 a").get_attribute("href")
         server.post("/api/v1/golden-cases", b'{"evaluation_id": "e1"}')
+        server.post("/api/v1/feedback", json.dumps({"trace_id": "a" * 32, "rating": "up", "app": MARKUP}).encode())
         check = json.loads(server.post("/api/v1/spot-checks", json.dumps({"app": MARKUP}).encode()))["id"]
         server.post(f"/api/v1/spot-checks/{check}/verdict", b'{"verdict": "no"}')
-        lists = ("/", "/incidents", "/evaluations", "/spot-checks", "/golden")
+        lists = ("/", "/incidents", "/evaluations", "/spot-checks", "/golden", "/feedback")
         for path in (*lists, app_page, "/incidents/i1", f"/spot-checks/{check}", "/golden/e1", "/evaluations/e1"):
             page.goto(path)
             expect(page.locator("main")).to_contain_text(MARKUP)

@@ -1,3 +1,4 @@
+import re
 import uuid
 
 from harness.evaluations import make_evaluation, put
@@ -21,7 +22,8 @@ def test_feedback_on_traces_that_were_not_sampled_is_counted(store, api):
         api.ok("POST", "/feedback", {"trace_id": uuid.uuid4().hex, "rating": "down", "app": app})
     counts = {(some["app"], some["evaluated"]): some["count"] for some in api.ok("GET", "/feedback")["items"]}
     assert counts == {("bank", False): 2, (None, False): 1}
-    assert "1 more, on traces that were not scored" in api.get("/apps/bank").text
+    cells = re.sub(r"<[^>]+>", " ", api.get("/feedback").text.partition("<tbody>")[2]).split()
+    assert " ".join(cells) == "bank 0 2 2 No app was named 0 1 1"
 
 
 def test_what_is_no_trace_id_is_refused_without_being_quoted(api):

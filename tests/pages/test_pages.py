@@ -23,7 +23,7 @@ def tally(counts, skips=()):
 
 def test_the_first_run_says_how_to_send_traces(api):
     assert "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318" in api.get("/").text
-    for path in ("/incidents", "/evaluations", "/spot-checks", "/golden"):
+    for path in ("/incidents", "/evaluations", "/spot-checks", "/golden", "/feedback"):
         assert api.get(path).status_code == 200
 
 

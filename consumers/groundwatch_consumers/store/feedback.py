@@ -47,6 +47,7 @@ def count_feedback(connection: Connection, since: float, until: float) -> list[F
         rows.c.found.is_not(None).label("evaluated"),
     )
     query = select(app, evaluated, rows.c.rating, func.count()).group_by("owner", "evaluated", rows.c.rating)
+    query = query.order_by(app.nulls_last())
     return [
         FeedbackCount(app=app, evaluated=evaluated, rating=rating, count=count)
         for app, evaluated, rating, count in connection.execute(query)

@@ -1,7 +1,6 @@
 """The pages. Each shows what the API's functions return."""
 
 import time
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -70,14 +69,13 @@ def overview(request: Request, backend: Given, listing: Annotated[apps.AppListin
 
 @router.get("/apps/{app:path}")
 def one_app(request: Request, backend: Given, app: str, period: Annotated[apps.Period, Query()]) -> Response:
-    shown = apps.get_app(backend, app, period)
-    thumbs: Counter[str] = Counter()
-    for some in feedback.get_feedback(backend, period).items:
-        if some.app == shown.name:
-            thumbs.update({some.rating: some.count, "unevaluated": 0 if some.evaluated else some.count})
-        elif some.app is None:
-            thumbs["of_no_app"] += some.count
-    return _show(request, "app", app=shown, thumbs=thumbs)
+    return _show(request, "app", app=apps.get_app(backend, app, period))
+
+
+@router.get("/feedback")
+def feedback_counts(request: Request, backend: Given, period: Annotated[apps.Period, Query()]) -> Response:
+    """Apart from the app's page, which must not wait for it: feedback is not sampled, and is counted row by row."""
+    return _show(request, "feedback", counts=feedback.get_feedback(backend, period).items)
 
 
 @router.get("/incidents")
