@@ -164,9 +164,7 @@ def main() -> int:
             ratios[path] = large / small
             print(f"{path:68} {small:9.1f} {large:9.1f} {ratios[path]:6.2f}", flush=True)
     worst = max(PAGES, key=ratios.__getitem__)
-    print(
-        f"Text search and counting feedback aside, the highest ratio is {ratios[worst]:.2f}, for {worst}; the target is {TARGET:g}."
-    )
+    print(f"The highest ratio of a list or overview is {ratios[worst]:.2f}, for {worst}; the target is {TARGET:g}.")
     return int(ratios[worst] > TARGET)
 
 
