@@ -87,6 +87,9 @@ def compare(base: Scorecard, new: Scorecard, *, tolerance: float, min_coverage: 
     causes = of_retriever if follows else moved
     stages = {each.stage for each in causes}
     summary = _summary(differences, causes, follows)
+    scored = {name for card in (base, new) for name, each in card.metrics.items() if each.scored}
+    if unpaired := sorted(scored - {each.metric for each in differences}):
+        summary = f"Not compared, since no case has a score in both: {', '.join(unpaired)}. {summary}"
     return Comparison(
         base=base.pipeline,
         new=new.pipeline,

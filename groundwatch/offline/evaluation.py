@@ -77,18 +77,16 @@ class Run:
             self._code = digest(pipeline, code_fingerprint())
         elif name:
             self._code = name
-        self._journal = Journal(settings.data, digest(self._name))
-        if fresh:
-            self._journal.clear()
+        self._journal, self._fresh = Journal(settings.data, digest(self._name)), fresh
         self._judging = ""
 
     async def finish(self, grader: Grader) -> Scorecard:
         names = [metric.name for metric in self._metrics]
         self._judging = digest(grader.identity, self._settings.judge, self._settings.scoring.rubrics, names)
         cases = self._golden.cases
-        results = {case.id: result for case in cases if (result := self._recall(case))}
-        resumed = len(results)
-        with progress(len(cases)) as advance:
+        with self._journal.open(fresh=self._fresh), progress(len(cases)) as advance:
+            results = {case.id: result for case in cases if (result := self._resumed(case))}
+            resumed = len(results)
             for result in results.values():
                 advance(result.scores)
 
@@ -100,10 +98,9 @@ class Run:
             async with aclosing(grader.each([case for case in cases if case.id not in results], run_case)) as finished:
                 async for case, result in finished:
                     results[case.id] = result
-        self._journal.clear()
         return self._scorecard([results[case.id] for case in cases], resumed)
 
-    def _recall(self, case: Case) -> CaseResult | None:
+    def _resumed(self, case: Case) -> CaseResult | None:
         reply = self._kept_reply(case)
         scores = self._kept_scores(case, reply) if reply else None
         return result_of(case, reply, scores, self.catalog) if reply and scores else None

@@ -42,7 +42,7 @@ def run_gate(
 ) -> list[Check]:
     """With no minimums there is still a check that fails if the run itself did."""
     checks = [
-        _check_pass_rate(cases, minimum)
+        _check_pass_rate(minimum, metrics, cases)
         if name == PASS_RATE
         else _check_metric(name, minimum, metrics.get(name), cases, min_coverage)
         for name, minimum in minimums.items()
@@ -72,26 +72,36 @@ def _check_metric(
     if summary and (uncovered := check_coverage(name, summary, min_coverage)):
         return uncovered.model_copy(update={"minimum": minimum})
     if summary is None or summary.mean is None:
-        why = next((f" {case.scores[name].reason}" for case in cases if name in case.scores), "")
-        return Check(name=name, outcome="failed", minimum=minimum, reason=f"No case was scored.{why}")
-    # A refusal makes no claims, so an app could otherwise raise its faithfulness by declining the hard cases.
-    dodged = sum(
-        summary.stage == "generator"
-        and not case.should_decline
-        and case.value(CORRECT_ABSTENTION) == 0
-        and name in case.scores
-        and case.scores[name].status == "not_applicable"
+        return Check(name=name, outcome="failed", minimum=minimum, reason=f"No case was scored.{_why(name, cases)}")
+    unscored = [
+        case
         for case in cases
-    )
+        if not case.should_decline and name in case.scores and case.scores[name].status == "not_applicable"
+    ]
+    # A refusal makes no claims, so an app could otherwise raise its faithfulness by declining the hard cases.
+    dodged = sum(summary.stage == "generator" and case.value(CORRECT_ABSTENTION) == 0 for case in unscored)
     note = f", counting as 0 the answerable cases that were declined ({dodged})" if dodged else ""
+    if left_out := len(unscored) - dodged:
+        note += f", leaving out the answerable cases to which it does not apply ({left_out})"
     return _compare(name, minimum, summary.mean * summary.scored, summary.scored + dodged, summary.failed, note)
 
 
-def _check_pass_rate(cases: Sequence[CaseResult], minimum: float) -> Check:
+def _check_pass_rate(minimum: float, metrics: Mapping[str, MetricSummary], cases: Sequence[CaseResult]) -> Check:
+    # A metric that never applied has failed no case, so the cases would pass untested.
+    answerable = [case for case in cases if not case.should_decline]
+    for name, summary in metrics.items():
+        statuses = {case.scores[name].status for case in answerable if name in case.scores}
+        if summary.threshold is not None and statuses == {"not_applicable"}:
+            reason = f"No answerable case was scored on {name}.{_why(name, answerable)}"
+            return Check(name=PASS_RATE, outcome="failed", minimum=minimum, reason=reason)
     passed, unjudged = (sum(case.outcome == outcome for case in cases) for outcome in ("passed", "unjudged"))
     if unjudged == len(cases):
         return Check(name=PASS_RATE, outcome="unjudged", minimum=minimum, reason="No case was judged in full.")
     return _compare(PASS_RATE, minimum, passed, len(cases) - unjudged, unjudged, "")
+
+
+def _why(name: str, cases: Sequence[CaseResult]) -> str:
+    return next((f" {case.scores[name].reason}" for case in cases if name in case.scores), "")
 
 
 def _compare(name: str, minimum: float, total: float, counted: int, unjudged: int, note: str) -> Check:

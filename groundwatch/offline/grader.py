@@ -24,8 +24,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 Scores = dict[str, Score]
 
-_NO_TEXT = "The chunks have ids but no text."
-
 
 class RunSettings(Protocol):
     """The part of the settings that an offline run reads."""
@@ -56,15 +54,6 @@ class Grader:
     async def score(self, interaction: Interaction, metrics: Sequence[Metric] | None = None) -> Scores:
         """Raises `JudgeUnavailable` if the judge refuses for good, or stays down."""
         metrics = self.catalog.for_interaction(interaction) if metrics is None else metrics
-        if not interaction.chunks or any(chunk.text for chunk in interaction.chunks):
-            return await self._score(interaction, metrics)
-        # Ids can still be compared, but a judge would take the missing text for an empty context.
-        unreadable = interaction.model_copy(update={"context_gap": _NO_TEXT})
-        scores = await self._score(unreadable, [metric for metric in metrics if metric.uses_judge])
-        scores |= await self._score(interaction, [metric for metric in metrics if not metric.uses_judge])
-        return {metric.name: scores[metric.name] for metric in metrics}
-
-    async def _score(self, interaction: Interaction, metrics: Sequence[Metric]) -> Scores:
         deadline = None
 
         async def wait_out(outage: JudgeUnavailable) -> None:

@@ -158,7 +158,9 @@ def _as_reply(result: Any) -> Reply:
     row = next(iter(Table([result or {"": None}], (ANSWER, CHUNKS, CHUNK_IDS), "The pipeline's reply")))
     if row.get("answer", lambda cell: cell is None or inspect.isgenerator(cell) or inspect.isasyncgen(cell)):
         raise InputError("The pipeline gave no answer. Return it whole, as text.")
-    return Reply(answer=row.get("answer", _as_answer), chunks=read_chunks(row) or [])
+    # `[""]` is how splitting or joining says that nothing was found. Kept, it would spare the answer its judge.
+    found = [chunk for chunk in read_chunks(row) or () if chunk.text or chunk.id]
+    return Reply(answer=row.get("answer", _as_answer), chunks=found)
 
 
 def _as_answer(cell: Any) -> str:

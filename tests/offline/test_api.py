@@ -167,3 +167,33 @@ def test_the_helper_keeps_the_minimums_of_the_run_and_never_passes_a_missing_sco
         assert_passes(groundwatch.evaluate(shop(raises=[0]), golden(2), metrics="id_recall"), id_recall=0.1)
     with pytest.raises(AssertionError, match="id_recall is not_applicable"):
         assert_passes(groundwatch.score("q", [], "a", metrics="id_recall"), id_recall=0)
+
+
+def test_a_run_takes_no_replies_from_one_that_is_still_going():
+    cases, choices = golden(2), {"name": "shop", "metrics": "id_recall"}
+    cards = []
+
+    async def first(question):
+        if question == cases[1]["question"]:
+            cards.append(await groundwatch.aevaluate(shop(misses=[0, 1]), cases, **choices))
+        return shop()(question)
+
+    cards.append(groundwatch.evaluate(first, cases, settings={"offline": {"concurrency": 1}}, **choices))
+    assert [card.metrics["id_recall"].mean for card in cards] == [0, 1]
+
+
+def test_a_blank_chunk_is_an_empty_retrieval_and_cannot_spare_an_invention_its_judge(judge):
+    def pipeline(question):
+        return shop()(question) if question.endswith("0") else {"answer": INVENTION, "chunks": [""]}
+
+    card = groundwatch.evaluate(pipeline, golden(2), metrics="faithfulness", **judge.choices)
+    assert [case.value("faithfulness") for case in card.cases] == [1, 0]
+
+
+def test_a_pass_rate_does_not_pass_on_a_metric_that_was_never_scored():
+    def without_ids(_):
+        return {"answer": fact(0), "chunks": [fact(0)]}
+
+    card = groundwatch.evaluate(without_ids, golden(2, 1), metrics="id_recall", minimums={"pass_rate": 0.5})
+    assert not card.passed
+    assert card.gate[0].reason == "No answerable case was scored on id_recall. Some chunks have no id."

@@ -125,3 +125,9 @@ def test_what_cannot_be_compared_is_refused_with_the_reason(cli, judge, save):
     done = cli("compare", base, save("unjudged", golden(3), invents=[0, 1]))
     assert done.status == 3
     assert "coverage 33%" in done.err
+
+
+def test_a_metric_that_only_one_run_scored_is_named(cli, save):
+    groundwatch.evaluate(shop(), golden(3), metrics="id_recall").save("new.json")
+    done = cli("compare", save("base", golden(3)), "new.json", "--json")
+    assert "Not compared, since no case has a score in both: faithfulness." in done.lines[-1]["summary"]

@@ -84,6 +84,11 @@ def test_a_gate_on_which_nothing_was_scored_fails(run):
     assert "No case was scored" in done.out
 
 
+def test_a_gate_says_how_many_cases_it_leaves_out(run):
+    done = run("--metrics", "id_recall", "--min", "id_recall=1", cases=[*golden(1, 1), {"question": "About 5"}])
+    assert done.card["gate"][0]["reason"].endswith("to which it does not apply (1).")
+
+
 def test_a_pipeline_that_raises_is_reported_and_fails_the_gate(run):
     done = run("--metrics", "id_recall", "--min", "id_recall=0.5", raises=[3])
     assert done.status == 1

@@ -35,3 +35,11 @@ def test_the_readmes_commands_find_that_the_reranker_helps(tmp_path):
     assert "the retriever improved" in output.splitlines()[-1]
     assert "generator" not in output.splitlines()[-1]
     assert json.loads(Path("reports/base.json").read_text())["metrics"]["id_recall"]["mean"] < 0.75
+
+
+def test_the_python_in_the_docs_runs():
+    page = (EXAMPLE.parents[1] / "docs" / "release-gate.md").read_text()
+    [example] = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    names = {}
+    exec(example, names)
+    assert names["scorecard"].metrics["id_recall"].mean == 1
