@@ -8,12 +8,13 @@ from groundwatch.monitoring.detector import Detector, Event
 from groundwatch.monitoring.options import DriftOptions
 from groundwatch.monitoring.repeats import Repeats, query_key
 from groundwatch.monitoring.series import SHOWN_DROP
+from groundwatch.offline.interactions import QUERY_NAMES
 from groundwatch.offline.tables.columns import Column
 from groundwatch.offline.tables.reader import Row, Source, Table
 
 COLUMNS = (
     Column("value", fallbacks=("score", "faithfulness"), required=True),
-    Column("query", aliases=("question", "user_input", "input")),
+    Column("query", aliases=QUERY_NAMES[1:]),
     Column("time", aliases=("timestamp",), fallbacks=("datetime", "date", "created_at")),
 )
 

@@ -98,6 +98,12 @@ def test_the_reference_has_the_names_of_other_tools(name):
     assert read(json.dumps({**ROWS[0], name: "Four euros."}))[0].reference == "Four euros."
 
 
+@pytest.mark.parametrize("query", ["«\xa0Un café\xa0»\xa0?", "QUALITÉ\xa0: “café…”"])
+def test_french_punctuation_in_windows_1252_is_not_taken_for_utf_8(query):
+    text = f"query,chunks,answer\n{query},[],Oui\n"
+    assert read(text.encode("cp1252")) == read(text)
+
+
 def test_deepevals_ideal_context_is_carried_and_never_taken_for_the_retrieved_one():
     row = {"input": "q", "actual_output": "a", "context": ["ideal"], "retrieval_context": ["found"]}
     [(interaction, row)] = read_interactions(table(json.dumps(row)))

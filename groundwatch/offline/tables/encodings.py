@@ -12,7 +12,11 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_UTF8_LETTER = re.compile(rb"[\xc2-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|\xf0[\x90-\xbf][\x80-\xbf]{2}")
+# Left out is what Windows-1252 also spells: ÈÉÊ before one mark, and a small letter before two, as in `« café »`.
+_UTF8_LETTER = re.compile(
+    rb"[\xc2-\xc7\xcb-\xd1][\x80-\xbf]|[\xe0-\xef](?![\x85\x91-\x94\x96\x97\xa0\xab\xbb]{2})[\x80-\xbf]{2}"
+    rb"|\xf0[\x90-\xbf][\x80-\xbf]{2}"
+)
 # Western words seldom hold five accented letters in a row. Cyrillic, Greek and East Asian code pages always do.
 _NOT_WESTERN = re.compile(rb"[\xc0-\xff]{5}|(?:[\x81-\x9f][\x9f-\xfc]){3}|[\x81\x8d\x8f\x90\x9d]")
 
