@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import json
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from groundwatch.offline.options import OfflineOptions
 from groundwatch.records import Interaction, Score
 from harness import word_judge
 from harness.processes import free_port
+from harness.servers import GROUNDWATCH
 from tests.offline.shop import INVENTION, fact
 
 
@@ -47,6 +49,24 @@ def test_ids_are_scored_from_a_pipe_with_no_judge_imported():
     }
     assert found == {"id": "7", "team": "é", "input_scores": 1}
     assert imported == "[]"
+
+
+@pytest.mark.parametrize("flags", [["--json"], []])
+def test_a_reader_that_has_gone_is_no_failed_gate(write_rows, flags):
+    command = [GROUNDWATCH, "score", write_rows(rows(3000)), "--metrics", "id_recall", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_full_disk_is_named_without_a_traceback(cli, write_rows, monkeypatch):
+    def write(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(sys.stdout, "write", write)
+    done = cli("score", write_rows(rows(1)), "--metrics", "id_recall", "--json")
+    assert done.status == 3
+    assert "No space left" in done.err
 
 
 def test_many_rows_are_in_flight_and_still_print_in_order(cli, judge, write_rows):

@@ -1,6 +1,6 @@
 """The `groundwatch` command."""
 
-import os
+import signal
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -58,5 +58,11 @@ def main() -> None:
     except GroundwatchError as error:
         print(f"groundwatch: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:  # Such as a full disk.
+        print(f"groundwatch: {error}", file=sys.stderr)
+        sys.exit(GroundwatchError.exit_status)
+    except SystemExit as ending:
+        # When a reader such as `head` has seen enough, Typer and Rich exit with 1, which here means a failed gate.
+        if isinstance(ending.__context__, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        raise
