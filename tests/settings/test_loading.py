@@ -164,6 +164,15 @@ def test_no_secret_setting_is_echoed_whether_it_is_taken_or_refused(load):
             assert SECRET not in shown, key
 
 
+def test_links_are_https_where_tls_is_on(load):
+    assert load('[access]\ntls_cert = "crt"\ntls_key = "key"', host="::1").base_url == "https://[::1]:4318"
+
+
+def test_a_public_url_needs_its_scheme(load):
+    with pytest.raises(SettingsError, match=r"public_url.*https://"):
+        load('public_url = "watch.example.com"')
+
+
 def test_a_secret_loses_the_line_break_of_the_file_it_came_from(load):
     assert load("", {"REDIS": "redis://cache\n"}).redis_url == "redis://cache"
 

@@ -52,8 +52,7 @@ class OtlpServer:
         return grpc.method_handlers_generic_handler(signal.grpc_service, {"Export": method})
 
     def _bind(self, server: grpc.aio.Server) -> None:
-        host = self._settings.host
-        address = f"{f'[{host}]' if ':' in host else host}:{self._settings.grpc_port}"
+        address = self._settings.address(self._settings.grpc_port)
         try:
             if pair := grpc_tls(self._settings):
                 server.add_secure_port(address, grpc.ssl_server_credentials([pair]))

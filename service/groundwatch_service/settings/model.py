@@ -3,8 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
 
 from groundwatch.judges.options import JudgeOptions
 from groundwatch.metrics.options import ScoringOptions
@@ -29,6 +30,13 @@ ROLES: tuple[Role, ...] = get_args(Role)
 Port = Annotated[int, Field(ge=0, le=65535)]
 
 
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("it must start with http:// or https:// and a host")
+    return url
+
+
 class Settings(Options):
     host: str = "127.0.0.1"
     """The address to bind."""
@@ -36,7 +44,7 @@ class Settings(Options):
     """For OTLP over HTTP, the API, the pages, the gauges and the probes."""
     grpc_port: Port = 4317
     """For OTLP over gRPC; 0 means none."""
-    public_url: str | None = None
+    public_url: Annotated[str, AfterValidator(_web_address)] | None = None
     """Where people reach the pages, for links in alerts. By default the bound address."""
     data: Path = Path(".groundwatch")
     """The folder of the embedded log and the SQLite store."""
@@ -76,10 +84,13 @@ class Settings(Options):
                     judge.setdefault("cache", {})["shared"] = False
         return tree
 
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
     @property
     def base_url(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return (self.public_url or f"http://{host}:{self.port}").rstrip("/")
+        scheme = "https" if self.access.tls_cert else "http"
+        return (self.public_url or f"{scheme}://{self.address(self.port)}").rstrip("/")
 
     @property
     def redis_url(self) -> str | None:
