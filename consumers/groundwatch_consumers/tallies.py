@@ -1,5 +1,6 @@
 """Counts what became of the traffic, so that every trace is accounted for."""
 
+import math
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
@@ -8,7 +9,10 @@ from groundwatch_consumers.topics.formats import Counted, Tally, encode_tally
 from groundwatch_consumers.topics.protocol import Message
 
 _SKIPS_KEPT = 3
+_MINUTES_KEPT = 3
 _APPS_A_MINUTE = 200
+_LONGEST_APP = 1000
+"""A tally that the broker refused for its size would hold up its partition for ever."""
 _OTHER_APPS = "other"
 
 
@@ -19,14 +23,10 @@ class _Totals:
 
 
 class Tallies:
-    """One source's running totals by app and minute. Not thread-safe.
+    """One source's running totals by app and minute. Not thread-safe."""
 
-    A minute's totals are kept until it lies `keep_seconds` behind the newest, so nothing may be added later than that.
-    """
-
-    def __init__(self, source: str, keep_seconds: float = 120) -> None:
+    def __init__(self, source: str) -> None:
         self._source = source
-        self._keep_minutes = keep_seconds / 60 + 1
         self._minutes: dict[int, dict[str, _Totals]] = {}
         self._changed: set[tuple[int, str]] = set()
         self._first_minute = 0
@@ -36,7 +36,7 @@ class Tallies:
         if minute < self._first_minute:
             return
         apps = self._minutes.setdefault(minute, {})
-        if app not in apps and len(apps) >= _APPS_A_MINUTE:
+        if app not in apps and (len(apps) >= _APPS_A_MINUTE or len(app) > _LONGEST_APP):
             app = _OTHER_APPS
         totals = apps.get(app) or apps.setdefault(app, _Totals())
         totals.counts[counted] += n
@@ -49,11 +49,14 @@ class Tallies:
         self._first_minute = int(time // 60)
         self._changed = {(minute, app) for minute, app in self._changed if minute >= self._first_minute}
 
-    def changed(self) -> list[Message]:
-        """The totals that moved since the last call."""
+    def changed(self, open_since: float = math.inf) -> list[Message]:
+        """The totals that moved since the last call.
+
+        Then all but the newest minutes are forgotten, unless something from `open_since` on has yet to be added.
+        """
         messages = [encode_tally(self._tally(minute, app)) for minute, app in sorted(self._changed)]
         self._changed.clear()
-        oldest = max(self._minutes, default=0) - self._keep_minutes
+        oldest = min(max(self._minutes, default=0) - _MINUTES_KEPT, open_since / 60 - 1)
         self._minutes = {minute: apps for minute, apps in self._minutes.items() if minute >= oldest}
         return messages
 

@@ -1,6 +1,7 @@
 """The assembler on one partition, fed entries with chosen append times."""
 
 import json
+import random
 import time
 from collections import Counter
 from concurrent.futures import Future
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from groundwatch.errors import InputError, ServerUnavailable
 from groundwatch.redaction import RedactionOptions, Redactor
@@ -17,8 +19,9 @@ from groundwatch.sampling import SamplingOptions
 from groundwatch.traces.options import ExtractionOptions
 from groundwatch_consumers.assembler import stage
 from groundwatch_consumers.assembler.options import AssemblerOptions
+from groundwatch_consumers.tallies import Tallies
 from groundwatch_consumers.topics.formats import decode_outcome, decode_task
-from groundwatch_consumers.topics.protocol import Entry, Message
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Entry, Message
 
 START = 1_790_000_040
 RECORDINGS = Path(__file__).parents[1] / "recordings"
@@ -279,7 +282,7 @@ def test_a_trace_past_its_limit_is_counted_and_costs_no_other():
 
 def test_a_small_record_of_very_many_events_counts_by_the_memory_that_it_takes():
     request = ExportTraceServiceRequest.FromString(whole(1).value)
-    request.resource_spans[0].scope_spans[0].spans[0].events.extend([{}] * 10_000)
+    request.resource_spans[0].scope_spans[0].spans[0].events.extend([Span.Event()] * 10_000)
     partition = Partition(max_trace_bytes=1_000_000)
     partition.append(0, Message("spans", b"%032x" % 1, request.SerializeToString()))
     partition.idle(1000)
@@ -292,6 +295,57 @@ def test_past_the_limit_of_open_traces_the_oldest_closes_and_is_judged_only_if_w
         partition.append(0, message)
     assert partition.counts == {"incomplete": 1, "sampled": 1}
     assert partition.stage.room.traces == 2
+
+
+def test_a_partition_with_few_open_traces_makes_no_room_for_one_with_many():
+    partition = Partition(max_open_traces=4)
+    partition.append(0, record(1, root(), retrieval()))
+    crowded = partition.stage.open(1, None)
+    for offset in range(4):
+        crowded.submit(Entry(record(10 + offset, root()), 1, offset, START))
+    partition.append(1, record(1, answer()))
+    crowded.advance(None)
+    assert partition.stage.room.traces == 4
+    partition.idle(11)
+    assert len(partition.tasks) == 1
+
+
+@pytest.mark.parametrize(("part", "method"), [("extractor", "extract"), ("redactor", "interaction")])
+def test_a_trace_that_trips_a_bug_is_counted_and_holds_up_nothing(part, method, monkeypatch):
+    partition = Partition()
+    works = getattr(getattr(partition.stage, part), method)
+
+    def fails_on_one(given, *rest):
+        if given and (given[0] if part == "extractor" else given).trace_id == f"{1:032x}":
+            raise KeyError("secret text")
+        return works(given, *rest)
+
+    monkeypatch.setattr(getattr(partition.stage, part), method, fails_on_one)
+    partition.append(0, whole(1))
+    partition.append(1, whole(2))
+    partition.idle(1000)
+    assert partition.counts == {"incomplete": 1, "sampled": 1}
+    assert partition.checkpoint.offset == 2
+    (advice,) = {skip.advice for tally in partition.tallies for skip in tally.skips}
+    assert "KeyError" in advice
+    assert "secret" not in advice
+
+
+def test_a_trace_that_was_open_through_a_long_outage_adds_to_its_minutes_count():
+    partition = Partition()
+    partition.append(0, whole(1))
+    partition.idle(11)
+    partition.append(12, whole(2))
+    partition.append(7200, record(3, root(), keyed=False))
+    assert partition.counts["sampled"] == 1
+    partition.idle(20)
+    assert partition.counts["sampled"] == 2
+
+
+def test_an_app_name_too_long_for_a_record_is_counted_under_another():
+    tallies = Tallies("source")
+    tallies.add(random.Random(1).randbytes(MAX_MESSAGE_BYTES).hex(), START, "not_rag")
+    assert [decode_outcome(message.value).app for message in tallies.changed()] == ["other"]
 
 
 def test_records_without_a_key_are_reported_and_a_scattered_trace_is_not_judged(caplog):

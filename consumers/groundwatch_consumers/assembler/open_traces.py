@@ -3,12 +3,14 @@
 import heapq
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from groundwatch.traces.extraction import Extraction, Extractor
 from groundwatch.traces.otlp import LogEvent, Span
 from groundwatch.traces.second_records import CoveredCalls
+from groundwatch_consumers.assembler.bugs import skip_after_bug
 from groundwatch_consumers.assembler.options import AssemblerOptions
+from groundwatch_consumers.topics.formats import UNKNOWN_APP
 
 
 @dataclass(slots=True)
@@ -35,6 +37,7 @@ class Trace:
 class Room:
     """What all partitions of a process hold."""
 
+    partitions: int = 0
     traces: int = 0
     size: int = 0
     covered: CoveredCalls = field(default_factory=CoveredCalls)
@@ -45,6 +48,8 @@ class OpenTraces:
         self._options = options
         self._extractor = extractor
         self._room = room
+        self._room.partitions += 1
+        self._size = 0
         self._traces: OrderedDict[str, Trace] = OrderedDict()
         self._deadlines: list[tuple[float, str]] = []
 
@@ -67,6 +72,7 @@ class OpenTraces:
             for part in parts[: self._options.max_trace_spans]:
                 trace.spans.append(part) if isinstance(part, Span) else trace.logs.append(part)
             trace.size += size
+            self._size += size
             self._room.size += size
         self._schedule(trace, min(self._options.quiet_seconds, self._options.incomplete_seconds))
         return trace
@@ -99,17 +105,25 @@ class OpenTraces:
                 trace.reprieved = True
                 self._schedule(trace, 0, not_before=max(trace.due, now + self._options.quiet_seconds))
 
-    def clear(self) -> None:
+    def leave_room(self) -> None:
         for trace in list(self._traces.values()):
             self._remove(trace)
+        self._room.partitions -= 1
 
     @property
     def _crowded(self) -> bool:
-        return self._room.traces > self._options.max_open_traces or self._room.size > self._options.max_open_bytes
+        """Only past its equal part of the room. Else one partition would close new traces while others kept old."""
+        room, options = self._room, self._options
+        too_many = min(room.traces, len(self._traces) * room.partitions) > options.max_open_traces
+        return too_many or min(room.size, self._size * room.partitions) > options.max_open_bytes
 
     def _extract(self, trace: Trace) -> Extraction:
         if trace.extraction is None:
-            trace.extraction = self._extractor.extract(trace.spans, trace.logs)
+            try:
+                trace.extraction = self._extractor.extract(trace.spans, trace.logs)
+            except Exception as error:
+                skip = skip_after_bug(trace.id, error)
+                trace.extraction = replace(self._extractor.extract([]), trace_id=trace.id, app=UNKNOWN_APP, skip=skip)
             self._room.covered.note(trace.extraction)
         return trace.extraction
 
@@ -130,4 +144,5 @@ class OpenTraces:
     def _remove(self, trace: Trace) -> None:
         del self._traces[trace.id]
         self._room.traces -= 1
+        self._size -= trace.size
         self._room.size -= trace.size

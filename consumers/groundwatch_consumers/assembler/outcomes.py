@@ -7,15 +7,18 @@ from groundwatch.records import Interaction, Skip, SkipReason
 from groundwatch.redaction import Redactor
 from groundwatch.sampling import Sampler
 from groundwatch.traces.extraction import Extraction
+from groundwatch_consumers.assembler.bugs import skip_after_bug
 from groundwatch_consumers.assembler.open_traces import Trace
 from groundwatch_consumers.assembler.options import AssemblerOptions
 from groundwatch_consumers.tallies import Tallies
-from groundwatch_consumers.topics.formats import Counted, Task, encode_task
+from groundwatch_consumers.topics.formats import UNKNOWN_APP, Counted, Task, encode_task
 from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Message
 
 _MAX_TASK_BYTES = MAX_MESSAGE_BYTES * 3 // 4
 """Leaves room for the scores, since an evaluation must fit in one record too."""
 _MAX_REMEMBERED = 50_000
+_MAX_FINGERPRINTS = 1000
+"""Of one trace. An app whose root span never ends sends all its traffic under one id."""
 
 
 class _Closed(NamedTuple):
@@ -41,21 +44,22 @@ class Outcomes:
 
     def take(self, trace: Trace, extraction: Extraction, closes: bool) -> None:
         """A trace has fallen quiet; it may stay open for more."""
-        if trace.id in self._closed:
-            self._take_tail(trace, extraction, closes)
-        elif not closes:
-            return
-        elif obstacle := self._obstacle(trace, extraction):
-            self._count(trace, extraction.app, obstacle.reason, skip=obstacle)
-            self._remember(trace, [])
-        else:
-            self._sample(trace, extraction.interactions)
+        try:
+            if trace.id in self._closed:
+                self._take_tail(trace, extraction, closes)
+            elif closes and (obstacle := self._obstacle(trace, extraction)):
+                self._skip(trace, extraction.app, obstacle)
+                self._remember(trace, [])
+            elif closes:
+                self._sample(trace, extraction.interactions)
+        except Exception as error:
+            self._skip(trace, UNKNOWN_APP, skip_after_bug(trace.id, error))
 
     def take_posted(self, trace: Trace, extraction: Extraction, forced: bool) -> None:
         """An interaction that came whole. A repeat of it is dropped, but its trace's spans may still be open."""
         trace.id = "/".join([trace.id, *(interaction.id for interaction in extraction.interactions)])
         if extraction.skip:
-            self._count(trace, extraction.app, extraction.skip.reason, skip=extraction.skip)
+            self._skip(trace, extraction.app, extraction.skip)
         elif forced or trace.id not in self._closed:
             self._sample(trace, extraction.interactions, forced)
 
@@ -103,20 +107,23 @@ class Outcomes:
             if len(task.value) > _MAX_TASK_BYTES:
                 advice = f"The query, chunks and answer take over {_MAX_TASK_BYTES:,} bytes even when compressed."
                 skip = Skip(trace_id=interaction.trace_id or trace.id, reason="too_large", advice=advice)
-                self._count(trace, interaction.app, "too_large", skip=skip)
+                self._skip(trace, interaction.app, skip)
                 continue
             self._count(trace, interaction.app, "sampled")
             if trace.first_offset >= self._emit_from:
                 self._tasks.append(task)
         self._remember(trace, interactions)
 
-    def _count(self, trace: Trace, app: str, counted: Counted, n: int = 1, skip: Skip | None = None) -> None:
-        self._tallies.add(app, trace.began, counted, n, skip)
+    def _count(self, trace: Trace, app: str, counted: Counted, n: int = 1) -> None:
+        self._tallies.add(app, trace.began, counted, n)
+
+    def _skip(self, trace: Trace, app: str, skip: Skip) -> None:
+        self._tallies.add(app, trace.began, skip.reason, skip=skip)
 
     def _remember(self, trace: Trace, interactions: list[Interaction]) -> None:
         earlier = self._closed.pop(trace.id, _Closed(0.0, ())).fingerprints
         fingerprints = (*earlier, *(f for interaction in interactions for f in _fingerprints(interaction)))
-        self._closed[trace.id] = _Closed(trace.last_seen, fingerprints)
+        self._closed[trace.id] = _Closed(trace.last_seen, fingerprints[-_MAX_FINGERPRINTS:])
         forget_before = trace.last_seen - self._options.max_age_seconds - self._options.incomplete_seconds
         while len(self._closed) > _MAX_REMEMBERED or next(iter(self._closed.values())).at < forget_before:
             self._closed.popitem(last=False)

@@ -69,9 +69,8 @@ class _Worker:
         self._checkpoint_at = self._examined_at = 0.0
         self._warned_of_keys = self._draining = False
         self._clock = PartitionClock()
+        self._tallies = Tallies(f"assembler/{stage.topics.identity('spans')}/{partition}")
         self._open = OpenTraces(stage.options, stage.extractor, stage.room)
-        source = f"assembler/{stage.topics.identity('spans')}/{partition}"
-        self._tallies = Tallies(source, keep_seconds=stage.options.max_age_seconds + 60)
         self._outcomes = Outcomes(
             stage.options, Sampler(stage.sampling, self._partitions), stage.redactor, self._tallies, self._emit_from
         )
@@ -119,7 +118,7 @@ class _Worker:
         return self._output.empty
 
     def abandon(self) -> None:
-        self._open.clear()
+        self._open.leave_room()
 
     def _may_be_sampled(self, key: bytes) -> bool:
         return self._highest_rate == 1 or self._stage.sampling.position(key) < self._highest_rate
@@ -169,7 +168,7 @@ class _Worker:
         if offset >= self._emit_from:
             replay_from = self._clock.first_offset_since(moment - self._stage.options.max_age_seconds)
             checkpoint = Checkpoint(offset, offset if replay_from is None else min(offset, replay_from))
-        tallies = [] if self._replaying else self._tallies.changed()
+        tallies = [] if self._replaying else self._tallies.changed(open_since=moment)
         if tallies or checkpoint != self._checkpoint:
             self._checkpoint = checkpoint
             self._output.publish(tallies, then=checkpoint)
