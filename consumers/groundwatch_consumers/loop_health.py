@@ -13,7 +13,7 @@ class LoopHealth:
             return Gauge(f"groundwatch_consumer_{name}", meaning, ["stage"], registry=registry)
 
         self._records = gauge("lag_records", "Records that this process has yet to read.")
-        self._seconds = gauge("lag_seconds", "Age of the record last read, in the partition that is furthest behind.")
+        self._seconds = gauge("lag_seconds", "About how long the oldest record has waited for its work to begin.")
         self._heartbeat = gauge("heartbeat_timestamp_seconds", "When the stage last polled its topic.")
         self._errors = Counter(
             "groundwatch_consumer_errors", "Failures that the stage survived.", ["stage", "kind"], registry=registry

@@ -3,16 +3,15 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from groundwatch.errors import InputError, ServerUnavailable
+from groundwatch_consumers.dead_letters import set_aside
 from groundwatch_consumers.loop_health import ErrorKind, LoopHealth
 from groundwatch_consumers.stage import Stage, Worker
-from groundwatch_consumers.tallies import Tallies
-from groundwatch_consumers.topics.formats import UNKNOWN_APP, dead_letter
 from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Reassignment, Topics
 
 logger = logging.getLogger(__name__)
@@ -38,10 +37,20 @@ class _Lane:
     newest_time: float | None = None
     dead_letters: list[Future[None]] = field(default_factory=list)
 
+    @property
+    def unread_seconds(self) -> float:
+        """At most this old is the oldest unread entry: it came after the last one read, and after none was unread."""
+        since_read = time.time() - self.newest_time if self.newest_time else 0.0
+        return since_read if self.caught_up_at is None else min(since_read, time.monotonic() - self.caught_up_at)
+
 
 class RunLoop:
-    def __init__(self, stage: Stage, topics: Topics, health: LoopHealth) -> None:
+    def __init__(
+        self, stage: Stage, topics: Topics, health: LoopHealth, queued_seconds: Callable[[], float] = lambda: 0.0
+    ) -> None:
+        """`queued_seconds` is the age of the oldest entry that the stage has read and not begun, which is lag too."""
         self._stage = stage
+        self._queued_seconds = queued_seconds
         self._topics = topics
         self._health = health
         health.introduce(stage.name)
@@ -114,18 +123,12 @@ class RunLoop:
             lane.worker.submit(entry)
         except ServerUnavailable as error:
             self._drop_worker(lane, error)
-        except InputError as error:
-            self._set_aside(lane, entry, str(error))
         except Exception as error:  # A record that trips a bug would trip it again after every restart.
-            self._complain("record", error)
-            self._set_aside(lane, entry, f"groundwatch failed on this record with {type(error).__name__}.")
-
-    def _set_aside(self, lane: _Lane, entry: Entry, cause: str) -> None:
-        if lane.finished and entry.offset < lane.finished.offset:
-            return  # A replay; it was set aside the first time.
-        tallies = Tallies(f"dead_letter/{entry.message.topic}/{entry.partition}/{entry.offset}")
-        tallies.add(UNKNOWN_APP, entry.time, "dead_lettered")
-        lane.dead_letters.append(self._topics.publish([dead_letter(entry, cause), *tallies.changed()]))
+            if not isinstance(error, InputError):
+                self._complain("record", error)
+            replayed = lane.finished and entry.offset < lane.finished.offset
+            if not replayed:
+                lane.dead_letters.append(self._topics.publish(set_aside(entry, error)))
 
     def _advance(self) -> None:
         for lane in self._lanes.values():
@@ -155,8 +158,8 @@ class RunLoop:
         asked_at = time.monotonic()
         with self._survive("poll"):
             lags = {p: lag for p, lag in self._reader.lags().items() if p in self._lanes}
-            behind = [self._lanes[p].newest_time or time.time() for p, lag in lags.items() if lag]
-            self._health.lag(self._stage.name, sum(lags.values()), time.time() - min(behind) if behind else 0.0)
+            unread = [self._lanes[p].unread_seconds for p, lag in lags.items() if lag]
+            self._health.lag(self._stage.name, sum(lags.values()), max([self._queued_seconds(), *unread]))
             for partition, lag in lags.items():
                 if not lag and self._lanes[partition].worker:
                     self._lanes[partition].caught_up_at = asked_at

@@ -31,7 +31,8 @@ class Threads:
             except Exception as error:
                 logger.exception("The %s failed.", name)
                 self.failure = self.failure or GroundwatchError(f"The {name} failed with {type(error).__name__}.")
-            self.one_has_ended = True
+            finally:
+                self.one_has_ended = True
 
         thread = threading.Thread(target=run, name=name, daemon=True)
         thread.start()

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import AbstractAsyncContextManager, ExitStack, closing, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
@@ -16,7 +16,8 @@ from groundwatch_consumers.loop_health import LoopHealth
 from groundwatch_consumers.run_loop import RunLoop
 from groundwatch_consumers.topics.opening import open_topics
 from groundwatch_consumers.topics.protocol import Topics
-from groundwatch_service.access.guard import check_exposure, guard
+from groundwatch_service.access.exposure import check_exposure
+from groundwatch_service.access.guard import guard
 from groundwatch_service.probes import Readiness, new_registry, probe_routes
 from groundwatch_service.settings.model import Settings
 from groundwatch_service.threads import Threads, event_loop_thread
@@ -131,7 +132,8 @@ class Service:
         settings = self._settings
         panel = Panel(self._catalog, settings.judge, settings.app_judges, settings.redis_url)
         loop = self._stack.enter_context(event_loop_thread("judges"))
-        run_loop = RunLoop(Scorer(self._topics, settings.scorer, panel, loop), self._topics, self._health)
+        stage = Scorer(self._topics, settings.scorer, panel, loop)
+        run_loop = RunLoop(stage, self._topics, self._health, stage.queued_seconds)
         starting = asyncio.run_coroutine_threadsafe(panel.start(), loop)
 
         def check_judges() -> None:
@@ -148,17 +150,17 @@ class Service:
             asyncio.run_coroutine_threadsafe(panel.close(), loop).result()
 
         self._readiness.checks["judge"] = check_judges
-        self.start(Scorer.name, work)
+        self.start(stage.name, work)
 
     def _start_monitor(self) -> None:
         from groundwatch_consumers.monitor.notifier import notifying
         from groundwatch_consumers.monitor.stage import Monitor
-        from groundwatch_consumers.store.retention import retaining
+        from groundwatch_consumers.store.retention import keep_expiring
 
         settings = self._settings
         stage = Monitor(self._store, self._topics, settings.monitor, settings.drift, self._catalog, settings.base_url)
         run_loop = RunLoop(stage, self._topics, self._health)
-        self._stack.enter_context(retaining(self._store))
+        self.start("retention", partial(keep_expiring, self._store))
         self._stack.enter_context(notifying(self._store, settings.monitor))
         self.start(stage.name, run_loop.run)
 

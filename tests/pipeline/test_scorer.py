@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry
 
 from groundwatch.errors import JudgeUnavailable
 from groundwatch.records import Chunk, ClaimVerdict, Evaluation, Evidence, Interaction, Sample, Score
+from groundwatch_consumers.dead_letters import read_dead_letters
 from groundwatch_consumers.loop_health import LoopHealth
 from groundwatch_consumers.run_loop import RunLoop
 from groundwatch_consumers.scorer.options import ScorerOptions
@@ -53,10 +54,11 @@ def publish_tasks(topics, count, age=0):
 
 
 @contextmanager
-def scoring(topics, panel, **options):
+def scoring(topics, panel, registry=None, **options):
     with event_loop_thread("judges") as loop:
         stage = Scorer(topics, ScorerOptions(**options), panel, loop)
-        with Threads().running("scorer", RunLoop(stage, topics, LoopHealth(CollectorRegistry())).run):
+        health = LoopHealth(registry or CollectorRegistry())
+        with Threads().running("scorer", RunLoop(stage, topics, health, stage.queued_seconds).run):
             try:
                 yield
             finally:
@@ -93,6 +95,36 @@ def test_no_more_than_the_limit_is_in_flight_and_a_restart_pays_for_nothing_twic
     with scoring(log, second):
         wait_for(lambda: len(outcomes(log)) == 20, "the rest")
     assert first.asked + second.asked == ids
+
+
+@pytest.mark.parametrize(("error", "set_aside"), [(KeyError("secret"), 1), (asyncio.CancelledError(), 0)])
+def test_an_interaction_that_trips_a_bug_is_set_aside_and_one_that_was_cancelled_is_judged_again(log, error, set_aside):
+    class FailingOnce(HeldPanel):
+        async def evaluate(self, task, on_outage):
+            evaluation = await super().evaluate(task, on_outage)
+            if self.asked == ["0"]:
+                raise error
+            return evaluation
+
+    ids = publish_tasks(log, 3)
+    with scoring(log, FailingOnce()):
+        wait_for(lambda: len(outcomes(log)) >= 3 - set_aside, "the evaluations")
+    assert [evaluation.interaction.id for evaluation in outcomes(log)] == ids[set_aside:]
+    assert [(letter.original.key, letter.cause) for letter in read_dead_letters(log)] == [
+        (b"0", "groundwatch failed on this record with KeyError.")
+    ] * set_aside
+
+
+def test_a_backlog_that_fits_in_memory_still_shows_as_lag(log):
+    panel, registry = HeldPanel(publish_tasks(log, 3)), CollectorRegistry()
+
+    def lag(unit):
+        return registry.get_sample_value(f"groundwatch_consumer_lag_{unit}", {"stage": "scorer"})
+
+    with scoring(log, panel, registry, max_in_flight=1):
+        wait_for(lambda: lag("records") == 0 and lag("seconds") > 0.5, "the lag to grow")
+        panel.held.clear()
+        wait_for(lambda: lag("seconds") == 0, "the lag to go")
 
 
 def test_an_outage_is_reported_while_its_work_waits(log):

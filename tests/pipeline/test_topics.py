@@ -12,13 +12,14 @@ from kafka import KafkaAdminClient
 from prometheus_client import CollectorRegistry
 
 from groundwatch.errors import InputError, ServerUnavailable, SettingsError
+from groundwatch_consumers.dead_letters import read_dead_letters, set_aside
 from groundwatch_consumers.loop_health import LoopHealth
-from groundwatch_consumers.run_loop import RunLoop
+from groundwatch_consumers.run_loop import RunLoop, _Lane
 from groundwatch_consumers.topics.embedded import EmbeddedTopics
 from groundwatch_consumers.topics.formats import CAUSE_HEADER, decode_outcome
 from groundwatch_consumers.topics.kafka_topics import KafkaTopics, collector_partition
 from groundwatch_consumers.topics.options import KafkaOptions
-from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Checkpoint, Message, Reassignment
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Checkpoint, Entry, Message, Reassignment
 from groundwatch_service.threads import Threads
 from harness.kafka import Kafka
 from harness.processes import free_port, wait_for
@@ -161,6 +162,21 @@ def test_a_record_that_cannot_be_used_is_set_aside_with_its_cause(topics):
         (b"one", b"trips a bug", b"kept", b"groundwatch failed on this record with KeyError."),
     ]
     assert [decode_outcome(e.message.value).counts for e in topics.browse("evaluations")] == [{"dead_lettered": 1}] * 2
+
+
+@pytest.mark.parametrize(("size", "copied"), [(MAX_MESSAGE_BYTES, True), (3 << 20, False)])
+def test_a_record_too_large_for_the_dead_letters_leaves_only_its_origin_and_cause(topics, size, copied):
+    entry = Entry(Message("spans", b"k" * 32, b"\xff" * size), partition=0, offset=7, time=time.time())
+    topics.publish(set_aside(entry, InputError("It is unreadable."))).result(60)
+    (letter,) = read_dead_letters(topics)
+    assert letter.id == "spans/0/7"
+    assert (letter.original == entry.message, "cannot be replayed" not in letter.cause) == (copied, copied)
+
+
+def test_the_first_record_after_a_quiet_hour_is_not_an_hour_of_lag():
+    an_hour_ago = time.time() - 3600
+    assert _Lane(newest_time=an_hour_ago).unread_seconds >= 3600
+    assert _Lane(newest_time=an_hour_ago, caught_up_at=time.monotonic()).unread_seconds < 600
 
 
 def test_a_worker_that_meets_an_outage_is_reopened_and_loses_nothing(topics):

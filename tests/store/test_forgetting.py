@@ -20,11 +20,12 @@ from groundwatch_consumers.store.monitoring import monitor_position, monitor_tra
 from groundwatch_consumers.store.options import StoreOptions
 from groundwatch_consumers.store.periods import DAY
 from groundwatch_consumers.store.reading import iterate_evaluations
-from groundwatch_consumers.store.retention import expire, retaining
+from groundwatch_consumers.store.retention import expire, keep_expiring
 from groundwatch_consumers.store.review_tables import feedback, golden_cases, labels
 from groundwatch_consumers.store.totals import Totals, score_totals
 from groundwatch_consumers.topics.formats import Tally
 from groundwatch_service.cli.main import build_cli
+from groundwatch_service.threads import Threads
 from harness.evaluations import ANSWER, CHUNK, QUERY, make_evaluation, make_score, put
 from harness.processes import wait_for
 
@@ -125,7 +126,7 @@ def test_text_expires_first_and_scores_later(store):
 
 def test_retention_runs_in_the_background(store):
     put(store, make_evaluation(time=time.time() - 31 * DAY))
-    with retaining(store):
+    with Threads().running("retention", lambda stop: keep_expiring(store, stop)):
         assert wait_for(lambda: not stored(store)[0].has_text, "the text to expire")
 
 

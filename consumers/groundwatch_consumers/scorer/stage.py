@@ -1,16 +1,18 @@
 """The scorer: judges many interactions at once, and publishes each partition's in the order that they came."""
 
 import asyncio
+import logging
 import queue
 import time
 import uuid
 from collections import deque
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
 from typing import cast
 
-from groundwatch.errors import JudgeUnavailable
+from groundwatch.errors import JudgeUnavailable, ServerUnavailable
 from groundwatch.records import Evaluation
+from groundwatch_consumers.dead_letters import set_aside
 from groundwatch_consumers.output import Output
 from groundwatch_consumers.scorer.options import ScorerOptions
 from groundwatch_consumers.scorer.panel import Panel
@@ -18,6 +20,8 @@ from groundwatch_consumers.scorer.shedding import Shedder
 from groundwatch_consumers.tallies import Tallies
 from groundwatch_consumers.topics.formats import Counted, Task, decode_task, encode_evaluation
 from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topics
+
+logger = logging.getLogger(__name__)
 
 _LEAST_IN_FLIGHT = 32
 _SLOW_SECONDS = 15.0
@@ -27,7 +31,7 @@ _TALLY_SECONDS = 2.0
 
 @dataclass
 class _Job:
-    offset: int
+    entry: Entry
     task: Task
     result: Future[Evaluation] | None = None
 
@@ -61,6 +65,10 @@ class Scorer:
         self._workers.discard(worker)
         for result in unfinished:
             self._loop.call_soon_threadsafe(self._loop.call_later, _GRACE_SECONDS, result.cancel)
+
+    def queued_seconds(self) -> float:
+        """Hours of a small app's backlog fit in memory, where the topic's lag does not show them."""
+        return max((time.time() - w.waiting[0].entry.time for w in self._workers if w.waiting), default=0.0)
 
     def dispatch(self) -> None:
         """Start the oldest waiting tasks of all partitions, so that none falls behind the others."""
@@ -127,7 +135,7 @@ class _Worker:
 
     def submit(self, entry: Entry) -> None:
         self._next_offset = entry.offset + 1
-        job = _Job(entry.offset, decode_task(entry.message.value))
+        job = _Job(entry, decode_task(entry.message.value))
         self._jobs.append(job)
         self.waiting.append(job)
 
@@ -136,9 +144,15 @@ class _Worker:
         # In input order: in an outage, the zeros that need no call would otherwise overtake the rest.
         messages = []
         while self._jobs and (result := self._jobs[0].result) and result.done():
-            messages.append(encode_evaluation(result.result()))
-            self._jobs.popleft()
-        offset = self._jobs[0].offset if self._jobs else self._next_offset
+            entry = self._jobs.popleft().entry
+            try:
+                messages.append(encode_evaluation(result.result()))
+            except (CancelledError, ServerUnavailable):
+                raise  # No fault of the interaction, which is read again.
+            except Exception as error:  # Trying again would pay the judge again, and fail again.
+                logger.exception("The scorer sets aside an interaction that it fails on.")
+                messages += set_aside(entry, error)
+        offset = self._jobs[0].entry.offset if self._jobs else self._next_offset
         if offset is not None and offset != self._published_to:
             self._published_to = offset
             self._output.publish(messages, then=Checkpoint(offset, offset))

@@ -2,9 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from threading import Event, Thread
+from collections.abc import Callable, Sequence
+from threading import Event
 
 from sqlalchemy import Connection, Table, delete, select
 
@@ -20,17 +19,14 @@ logger = logging.getLogger(__name__)
 _EVERY_SECONDS = 60
 
 
-@contextmanager
-def retaining(store: Store) -> Iterator[None]:
-    """Runs retention in the background. Any number of processes may do so."""
-    stop = Event()
-    thread = Thread(target=_keep_expiring, args=(store, stop), name="retention", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+def keep_expiring(store: Store, stop: Event) -> None:
+    """Until `stop` is set. Any number of processes may do so at once."""
+    while not stop.is_set():
+        try:
+            expire(store, time.time(), stop)
+        except ServerUnavailable as error:
+            logger.warning("Retention will be tried again: %s", error)
+        stop.wait(_EVERY_SECONDS)
 
 
 def expire(store: Store, now: float, stop: Event | None = None) -> None:
@@ -43,15 +39,6 @@ def expire(store: Store, now: float, stop: Event | None = None) -> None:
     with store.write() as connection:
         _delete_sums(connection, now - MINUTES_KEPT_FOR, scores_before)
         _delete_the_rest(connection, scores_before)
-
-
-def _keep_expiring(store: Store, stop: Event) -> None:
-    while not stop.is_set():
-        try:
-            expire(store, time.time(), stop)
-        except ServerUnavailable as error:
-            logger.warning("Retention will be tried again: %s", error)
-        stop.wait(_EVERY_SECONDS)
 
 
 def _in_batches(

@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from groundwatch.errors import InputError
 from groundwatch.records import Evaluation, Evidence, Interaction, Record, Sample, Skip
-from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Entry, Message
+from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Message
 
 VERSION = 1
 
@@ -21,6 +21,7 @@ FORCE_HEADER = "groundwatch-force"
 ORIGIN_HEADER = "groundwatch-origin"
 """On a dead letter: topic/partition/offset."""
 CAUSE_HEADER = "groundwatch-cause"
+"""On a dead letter: why the record could not be used."""
 
 UNKNOWN_APP = "unknown"
 """Stands in for the app in counts of what was never parsed."""
@@ -118,13 +119,6 @@ def decode_task(value: bytes) -> Task:
 def decode_outcome(value: bytes) -> Evaluation | Tally:
     outcome = _decode(_OUTCOME, value)
     return outcome.evaluation if isinstance(outcome, Result) else outcome
-
-
-def dead_letter(entry: Entry, cause: str) -> Message:
-    """The entry as it came, with where it came from and why it could not be used."""
-    origin = f"{entry.message.topic}/{entry.partition}/{entry.offset}"
-    headers = {ORIGIN_HEADER: origin.encode(), CAUSE_HEADER: cause[:300].encode(errors="replace")}
-    return Message("dead_letters", entry.message.key, entry.message.value, {**entry.message.headers, **headers})
 
 
 def _app_key(app: str) -> bytes:

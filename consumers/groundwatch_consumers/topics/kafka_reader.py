@@ -87,10 +87,11 @@ class KafkaReader:
 
     def pause(self, partitions: set[int]) -> None:
         if self._consumer is not None and not self._changes:
-            running = {p for p in self._consumer.assignment() if p.partition in self._sought - partitions}
-            paused = self._consumer.paused()
-            self._consumer.pause(*(self._consumer.assignment() - running - paused))
-            self._consumer.resume(*(running & paused))
+            with as_unavailable(self._options):
+                assigned, paused = self._consumer.assignment(), self._consumer.paused()
+                running = {p for p in assigned if p.partition in self._sought - partitions}
+                self._consumer.pause(*(assigned - running - paused))
+                self._consumer.resume(*(running & paused))
 
     def lags(self) -> dict[int, int]:
         if self._changes or self._held or not self._sought:
