@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -82,8 +82,12 @@ def _judges(settings: Settings) -> dict[str, JudgeOptions]:
 
 
 def _host(url: str) -> str:
-    parts = urlsplit(url)
-    return parts.netloc.rpartition("@")[2] or parts.path
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        # If a password holds a bare slash, or the scheme is missing, the parser takes part of it for the host.
+        if parts.netloc.count("@") == url.count("@"):
+            return parts.netloc.rpartition("@")[2] or parts.path
+    return "an unclear address"
 
 
 def _try(name: str, fix: str, check: Callable[[], str]) -> Finding:

@@ -4,6 +4,8 @@ from urllib.error import HTTPError
 
 import pytest
 
+from groundwatch_service.doctor import destinations
+from groundwatch_service.settings.model import Settings
 from harness.processes import free_port, wait_for
 from harness.servers import Groundwatch, Provider
 
@@ -78,6 +80,17 @@ def test_doctor_says_how_to_fix_each_thing_that_is_down_and_shows_no_password(cl
     assert run.returncode == 3
     assert [f["check"] for f in findings if not f["ok"] and f["fix"]] == ["topics", "store", "redis", "judge"]
     assert "hunter2" not in run.stdout + run.stderr
+
+
+@pytest.mark.parametrize("url", ["redis://:hunter/2@cache", "redis://:hunter#2@cache", "me:hunter2@cache:6379"])
+def test_doctor_shows_no_part_of_a_password_that_breaks_its_url(url):
+    (destination,) = destinations(Settings(redis=url))
+    assert "hunter" not in destination.host
+
+
+def test_a_backfill_refuses_a_folder_that_has_no_store(cli, tmp_path):
+    run = cli("backfill", "--since", "1h", "--data", tmp_path)
+    assert (run.returncode, "There is no store" in run.stderr) == (2, True)
 
 
 def test_a_backfill_scores_what_was_shed_and_adds_a_metric_once(deploy, provider, cli):

@@ -57,7 +57,7 @@ def command(
     panel = Panel(catalog, settings.judge, settings.app_judges, settings.redis_url)
     with (
         closing(open_existing_topics(settings.kafka, settings.data)) as topics,
-        open_store(settings.store, settings.data) as store,
+        open_store(settings.store, settings.data, create=False) as store,
         Console(stderr=True).status("Starting the judge") as status,
     ):
         stored = iterate_evaluations(store, start, end, app=app, only_shed=shed)

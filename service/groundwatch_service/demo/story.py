@@ -62,7 +62,7 @@ class Story:
                         raise DemoFailed(f"No alert fired within {_MOST_FAULTY} answers.")
                     self._say(f"The alert fired within {self._sent - _HEALTHY} questions.")
                     self._run(faulty, _AFTER_ALERT)
-            incident = IncidentReport.model_validate_json(self._api.get(f"/api/v1/incidents/{incident_id}").content)
+            incident = IncidentReport.model_validate_json(self._get(f"/api/v1/incidents/{incident_id}").content)
         self._console.print(screen.scoreboard(self._app, self._sent), screen.alert(incident, self._url))
 
     def keep_asking(self) -> None:
@@ -103,7 +103,7 @@ class Story:
         return next((one.id for one in self._app.incidents if one.severity == "page"), None) if self._app else None
 
     def _find(self, name: str) -> App | None:
-        reply = self._api.get(f"/api/v1/apps/{name}")
+        reply = self._get(f"/api/v1/apps/{name}")
         return None if reply.status_code == 404 else App.model_validate_json(reply.raise_for_status().content)
 
     def _unused_name(self) -> str:
@@ -113,8 +113,15 @@ class Story:
 
     def _wait_for_judge(self) -> None:
         self._say("Loading the local judge. The first time, its models are downloaded and converted.")
-        while self._api.get("/readyz").is_error:
+        while self._get("/readyz").is_error:
             self._pause(0.5)
+
+    def _get(self, path: str) -> httpx2.Response:
+        try:
+            return self._api.get(path)
+        except httpx2.TransportError:
+            self._pause(10)  # At Ctrl-C the server closes its port a moment before the story is told to stop.
+            raise
 
     def _say(self, text: str) -> None:
         self._console.print(f"\n{text}", style="bold", markup=False)
