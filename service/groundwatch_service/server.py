@@ -14,7 +14,7 @@ import uvicorn
 import uvloop
 
 from groundwatch.errors import ServerUnavailable
-from groundwatch_service.access.guard import uvicorn_tls
+from groundwatch_service.access.exposure import uvicorn_tls
 from groundwatch_service.settings.model import Settings
 from groundwatch_service.wiring import Service
 

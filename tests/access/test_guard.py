@@ -9,7 +9,8 @@ from starlette.responses import JSONResponse
 from starlette.testclient import TestClient
 
 from groundwatch.errors import SettingsError
-from groundwatch_service.access.guard import check_exposure, guard
+from groundwatch_service.access.exposure import check_exposure
+from groundwatch_service.access.guard import guard
 from groundwatch_service.settings.model import Settings
 
 SEND, READ, CHANGE = "send-token-0123456789", "read-token-0123456789", "change-token-0123456789"

@@ -9,7 +9,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 
 from groundwatch.errors import SettingsError
-from groundwatch_service.access.guard import uvicorn_tls
+from groundwatch_service.access.exposure import uvicorn_tls
 from groundwatch_service.settings.model import Settings
 from harness.processes import require
 from tests.receiver.support import EXPORT_LOGS, EXPORT_TRACES, PROTOBUF, export, receiving, span

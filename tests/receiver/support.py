@@ -16,7 +16,8 @@ from prometheus_client import CollectorRegistry
 
 from groundwatch_consumers.topics.embedded import EmbeddedTopics
 from groundwatch_consumers.topics.protocol import Topics
-from groundwatch_service.access.guard import guard, uvicorn_tls
+from groundwatch_service.access.exposure import uvicorn_tls
+from groundwatch_service.access.guard import guard
 from groundwatch_service.receiver.role import Receiver
 from groundwatch_service.settings.model import Settings
 from harness.processes import free_port, wait_for

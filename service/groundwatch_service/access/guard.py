@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from groundwatch_service.access import sessions
-from groundwatch_service.access.exposure import address_of, check_exposure, is_loopback, uvicorn_tls
+from groundwatch_service.access.exposure import address_of, is_loopback
 from groundwatch_service.access.origins import Origins
 from groundwatch_service.access.sessions import Visitor
 from groundwatch_service.access.sign_in import SIGN_IN, SIGN_OUT, SignIn
@@ -15,8 +15,6 @@ from groundwatch_service.access.tokens import CHANGER, READER, Right, Tokens, de
 from groundwatch_service.receiver.paths import INTERACTIONS_PATH, LOG_PATHS, TRACE_PATHS
 from groundwatch_service.receiver.status import media_type, otlp_refusal
 from groundwatch_service.settings.model import Settings
-
-__all__ = ["check_exposure", "guard", "uvicorn_tls"]
 
 _PROBES = {"/healthz", "/readyz"}
 _OTLP = {*TRACE_PATHS, *LOG_PATHS}
