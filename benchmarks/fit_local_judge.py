@@ -37,8 +37,6 @@ REJECTED = {"present": 0.06, "unaltered": 0.03}
 """The share of the claims in faithful answers that each model may reject."""
 CLAIM_LABEL_NOISE = (0.1, 0.8)
 """People labelled whole answers. The chance that one is faithful, given an unsupported claim and a supported one."""
-LENIENCY = 1.0
-"""Added to an answer's logit, since most real answers are relevant and half of those fitted on are not."""
 FOLDS = 5
 
 
@@ -174,11 +172,10 @@ def fit_relevance(folder: Path, names: ModelNames) -> dict[str, Logistic]:
         questions = case.get("questions", [])
         for query, holder, right in questions:
             chunks += [(query, text, index == holder) for index, text in enumerate(case["chunks"])]
-            # Each question has three wrong answers, so its right one counts as often.
-            answers += [(query, text, text == right) for text in [right, right, *(answer for *_, answer in questions)]]
+            # Each question has three wrong answers, so its right one counts twice.
+            answers += [(query, text, text == right) for text in [right, *(answer for *_, answer in questions)]]
     chunk_rows = [(relevance.chunk_features(query, text), label) for query, text, label in chunks]
     answer = Logistic.fit([(relevance.answer_features(query, text), label) for query, text, label in answers])
-    answer.weights[0] += LENIENCY
     if not answering:
         return {"chunk_unaided": Logistic.fit(chunk_rows), "answer_unaided": answer}
     return {

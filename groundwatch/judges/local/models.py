@@ -17,8 +17,6 @@ from typing import Any
 from groundwatch.errors import SettingsError
 from groundwatch.judges.local.shelf import CARD, GRAPH, TOKENIZER, Card, Shelf
 
-_FOREIGN_WORDS = "zwischen können toujours également también después который время 因为 लेकिन"
-
 
 def is_installed() -> bool:
     return all(find_spec(package) for package in ("onnx", "onnxruntime", "sentence_transformers"))
@@ -56,8 +54,10 @@ class Model:
 
     @cached_property
     def is_multilingual(self) -> bool:
-        """Going by its vocabulary: one made from English text spells out other languages' commonest words."""
-        return len(self._encode(_FOREIGN_WORDS)) <= 1.7 * len(_FOREIGN_WORDS.split())
+        """Going by a sample of its vocabulary. One made from English text has hardly a word outside ASCII."""
+        tokenizer = self._loaded.tokenizer
+        words = [tokenizer.decode([index]).strip("# ") for index in range(0, tokenizer.get_vocab_size(), 50)]
+        return sum(len(word) > 1 and word.isalpha() and not word.isascii() for word in words) > len(words) / 20
 
     @property
     def _loaded(self) -> _Loaded:

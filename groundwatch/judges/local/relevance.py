@@ -1,5 +1,6 @@
 """Whether a text bears on a question, and whether it answers it."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from threading import Lock
@@ -67,12 +68,13 @@ class Relevance:
         answering = self._answering_logit(query, chunk) if rank > UNRELATED else NO_ANSWER
         asked = set(content_keys(query))
         return {
-            "rank": rank / 5,
             "high_rank": max(0.0, rank - 5) / 2,
             "answering": answering / 5,
             "high_answering": max(0.0, answering - 4),
             # Both models are flattered by a look-alike that has the query's words and not its answer.
             "other_words": -len(asked.intersection(content_keys(chunk))) / max(1, len(asked)),
+            # A short chunk has few places for a chance match.
+            "brevity": math.log(60 / min(60, max(15, len(chunk.split())))),
         }
 
     def answer_features(self, question: str, answer: str) -> dict[str, float]:

@@ -26,6 +26,8 @@ class Signs:
     """The share of those that the chunks or the query hold."""
     in_passage: float
     pairs_found: float
+    restates_query: bool
+    """It has nearly all the query's words, as has any chunk retrieved for it, so sharing them proves little."""
     quoted: bool
     """The claim is the best passage, or one unbroken run of it that nothing else in it qualifies."""
     absent_numbers: list[str]
@@ -66,6 +68,7 @@ def read_signs(claim: str, query: list[Word], context: Context, evidence: list[P
         in_context=in_context,
         in_passage=max(len(distinct & passage.keys) for passage in evidence) / size,
         pairs_found=len(pairs & context.pairs) / len(pairs) if pairs else in_context,
+        restates_query=len(distinct.intersection(query_keys)) >= max(2, 0.8 * len(set(query_keys))),
         quoted=_is_quoted(everything, evidence[0]),
         absent_numbers=[word.text for word in numbers if not context.has_quantity(word)],
         absent_names=[word.text for word in unasked if word.kind == "name" and not context.has_name(word)],

@@ -38,6 +38,7 @@ def features(signs: Signs, inference: Inference) -> dict[str, dict[str, float]]:
             "entailed": entailed,
             "overlap": signs.overlap,
             "in_context": signs.in_context,
+            "restates_and_not_entailed": -signs.restates_query * (1 - entailed),
             "simple_and_entailed": simplicity * entailed,
             "simple_and_not_entailed": -simplicity * (1 - entailed),
         },
@@ -114,7 +115,14 @@ class ClaimChecker:
         return read_signs(claim, self._query_words, self._context, self._evidence(claim))
 
     def inference_of(self, claim: str, signs: Signs) -> Inference:
-        return QUOTED if signs.quoted else self._model.infer(signs.premise, claim)
+        if signs.quoted:
+            return QUOTED
+        inference = self._model.infer(signs.premise, claim)
+        if inference.contradicted >= 0.5 and len(signs.evidence) > 1 and signs.in_passage >= 0.6:
+            # The model takes a neighbouring fact, such as another thing's date, for a contradiction.
+            alone = self._model.infer(self._context.premise(signs.evidence[:1]), claim)
+            return alone if alone.entailed >= 0.5 else inference
+        return inference
 
     def _check(self, claim: str, alone: bool) -> Finding:
         if (says_yes := polarity(claim)) is not None:

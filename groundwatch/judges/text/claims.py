@@ -27,7 +27,7 @@ _OPENER = any_of(
 )
 _NO_CLAIM = any_of(
     r"^(?:sources?|references?|citations?)\s?:",
-    r"^(?:here(?: is| are|['’]s)|below (?:is|are))\b[^:\d]*:?$|^here (?:is|are) (?:the )?\d+ [^:\d]*:$",
+    r"^(?:here(?: is| are| they are|['’]s)|below (?:is|are))\b[^:\d]*:?$|^here (?:is|are) (?:the )?\d+ [^:\d]*:$",
     r"[?？؟]\W*$",
     r"^[\W_]*$",
 )

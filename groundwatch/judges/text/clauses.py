@@ -34,7 +34,11 @@ _PRONOUN = re.compile(r"(?:it|they|he|she|you|we|I|this|these|that|there)\b", re
 def verb_index(words: list[str]) -> int | None:
     """Where the first word stands that is surely a verb."""
     for index, word in enumerate(words):
-        after_article = index and words[index - 1].lower() in ("a", "an", "the", "to", "of", "your", "its", "their")
+        after_article = (
+            index
+            and words[index - 1] != "A"
+            and words[index - 1].lower() in ("a", "an", "the", "to", "of", "your", "its", "their")
+        )
         if not after_article and (word.replace("’", "'").rstrip(".,") in _VERBS or _is_past(words, index)):
             return index
     return None
@@ -57,7 +61,12 @@ def name_the_subject(clause: str, previous: str) -> str:
     """Replace an opening "It" or "They" with the subject of the clause before."""
     match = re.match(r"(?:It|They)\b(?= (?!(?:is|was|may|can|would) (?:\w+ ){1,3}(?:to|that)\b))", clause)
     subject = subject_of(previous)
-    if not match or not subject or _PRONOUN.match(subject) or subject.endswith("s") != (match[0] == "They"):
+    if (
+        not match
+        or not subject
+        or _PRONOUN.match(subject)
+        or bool(re.search("[^su]s$", subject)) != (match[0] == "They")
+    ):
         return clause
     return subject + clause[match.end() :]
 

@@ -16,7 +16,7 @@ _BOUNDARY = re.compile(
     r"|(?P<line>[\n\u2028\u2029])"
 )
 _NEVER_LAST = re.compile(
-    r"(?:\b(?i:mr|mrs|ms|dr|prof|st|mt|vs|cf|approx|ca|fig|gen|lt|col|sgt|rev|bzw|nr|sra?|mme|e\.g|i\.e|z\. ?b)"
+    r"(?:\b(?i:mr|mrs|ms|dr|prof|st|mt|vs|cf|approx|ca|fig|gen|lt|col|sgt|rev|bzw|nr|sra?|mme|e\.g|i\.e|z\. ?b|z)"
     r"|(?<![\w°'’/-])[A-Z]|(?:^|\n)[\s*#]*(?:Step )?\d{1,2})\Z"
 )
 _SELDOM_LAST = re.compile(
