@@ -11,8 +11,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from groundwatch_consumers.gauges import names
-from groundwatch_service.settings.keys import walk
-from groundwatch_service.settings.loading import SHORT_KEYS
+from groundwatch_service.settings.keys import SHORT_KEYS, walk
 from harness import surface
 
 ROOT = Path(__file__).parents[1]

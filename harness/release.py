@@ -59,7 +59,7 @@ def _fill_store(folder: Path, judge: WordJudge) -> dict[str, Any]:
 def _queue_records(folder: Path) -> None:
     def interaction(number: int) -> Interaction:
         text = "Größe 2 kostet 7 €."
-        ids = {"id": f"queued-{number}", "trace_id": f"{number:032x}"}
+        ids: dict[str, Any] = {"id": f"queued-{number}", "trace_id": f"{number:032x}"}
         return Interaction(app=QUEUED_APP, query="Was kostet Größe 2?", chunks=[Chunk(text=text)], answer=text, **ids)
 
     evaluation = make_evaluation(0.5, app=QUEUED_APP)

@@ -21,8 +21,7 @@ from groundwatch_consumers.topics.embedded import EmbeddedTopics
 from groundwatch_service.cli.main import build_cli
 from groundwatch_service.probes import new_registry
 from groundwatch_service.receiver.role import Receiver
-from groundwatch_service.settings.keys import walk
-from groundwatch_service.settings.loading import SHORT_KEYS
+from groundwatch_service.settings.keys import SHORT_KEYS, walk
 from groundwatch_service.settings.model import Settings
 from groundwatch_service.wiring import Service
 
@@ -63,7 +62,7 @@ def process_metrics() -> list[Name]:
         Name(
             family.name + suffixes.get(family.type, ""),
             "counter" if family.type == "counter" else "gauge",
-            list(getattr(collector, "_labelnames", ()) or family.samples[0].labels),
+            tuple(getattr(collector, "_labelnames", ()) or family.samples[0].labels),
             family.documentation,
         )
         for collector in registry._collector_to_names

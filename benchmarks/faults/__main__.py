@@ -72,7 +72,10 @@ def main() -> None:
     parser.add_argument("--commit-early", action="store_true", help="break the scorer, to see the check fail")
     parser.add_argument("--keep", type=Path, help="leave logs and data in this folder")
     arguments = parser.parse_args()
-    runs = {"scaled-out": (ScaledOut, arguments.traces), "embedded": (Embedded, arguments.traces // 2)}
+    runs: dict[str, tuple[type[ScaledOut | Embedded], int]] = {
+        "scaled-out": (ScaledOut, arguments.traces),
+        "embedded": (Embedded, arguments.traces // 2),
+    }
     figures = {name: run(*runs[name], arguments) for name in runs if arguments.only in (None, name)}
     print(" | ".join(f"{name}: {counted}" for name, counted in figures.items()))
     sys.exit(0 if all(counted.met(arguments.most_paid_twice) for counted in figures.values()) else 1)

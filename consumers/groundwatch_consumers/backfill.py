@@ -28,7 +28,7 @@ async def backfill(
 
     The monitor stores the results, which move no detector. What has its scores is passed over, so a run can resume.
     """
-    progress: Progress = Counter(scored=0, failed=0, already_scored=0, no_text=0)
+    progress: Progress = Counter({"scored": 0, "failed": 0, "already_scored": 0, "no_text": 0})
 
     def tasks() -> Iterator[Task]:
         for evaluation in stored:

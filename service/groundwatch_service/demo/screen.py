@@ -17,7 +17,7 @@ def scoreboard(app: App | None, sent: int) -> RenderableType:
     for metric in app.metrics if app else ():
         reading = metric.reading
         mean, drifting = _rolling_mean(metric), bool(reading and reading.state == "drifting")
-        state = reading.state if reading else ""
+        state: str = reading.state if reading else ""
         if reading and reading.state == "learning":
             state += f" {reading.scores}/{reading.scores_to_arm}"
         table.add_row(

@@ -48,7 +48,7 @@ class Settings(Options):
     """Where people reach the pages, for links in alerts. By default the bound address."""
     data: Path = Path(".groundwatch")
     """The folder of the embedded log and the SQLite store."""
-    roles: CommaList[Role] = Field(list(ROLES), min_length=1)
+    roles: CommaList[Role] = Field(default=list(ROLES), min_length=1)
     """What this process does."""
     redis: SecretStr | None = None
     """A Redis or Valkey URL, through which every scorer and offline run shares the limiter and the cache."""
