@@ -188,3 +188,9 @@ def test_any_value_under_any_key_loads_or_is_explained(tmp_path_factory, key, va
         assert load_settings(path).host is not None
     except SettingsError as error:
         assert str(error).strip()  # noqa: PT017
+
+
+def test_a_variable_that_is_nothing_like_a_setting_is_ignored_with_a_warning(load, caplog):
+    assert load("", {"VERSION": "0.1.0", "PORT": "9"}).port == 9
+    assert "GROUNDWATCH_VERSION is no setting" in caplog.text
+    assert "GROUNDWATCH_SAMPLE_RATE?" in complaint(load, "", {"SAMPLE_RAT": "1"})

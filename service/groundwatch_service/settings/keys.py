@@ -49,6 +49,12 @@ def respell(path: Key) -> Key:
     return spelt
 
 
+def resembles_a_setting(name: str) -> bool:
+    """Whether a variable's name, without its prefix, is a setting or may be a slip for one."""
+    first, top_level = _plain(name).partition("__")[0], _keys_under(())
+    return first.partition("_")[0] in top_level or bool(get_close_matches(first, top_level, 1, 0.8))
+
+
 def explain(error: ValidationError, origins: Mapping[Key, str]) -> Iterator[str]:
     """One line for each problem. Values are left out, since some are secrets."""
     for problem in error.errors():

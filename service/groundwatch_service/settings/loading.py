@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 import tomllib
@@ -14,8 +15,10 @@ from pydantic import ValidationError
 
 from groundwatch.errors import SettingsError
 from groundwatch.offline.tables.encodings import detect_encoding
-from groundwatch_service.settings.keys import PREFIX, SHORT_KEYS, Key, explain, respell
+from groundwatch_service.settings.keys import PREFIX, SHORT_KEYS, Key, explain, resembles_a_setting, respell
 from groundwatch_service.settings.model import Settings
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_FILE = Path("groundwatch.toml")
 _MAX_BYTES = 1 << 20
@@ -90,6 +93,9 @@ def _variables(environ: Mapping[str, str]) -> Iterator[tuple[str, Tree]]:
     for name, written in sorted(environ.items()):
         text = written.strip()  # A secret that came from a file often ends in a line break.
         if not name.startswith(PREFIX) or name in _NOT_SETTINGS or not text or _set_by_kubernetes(name, text):
+            continue
+        if not resembles_a_setting(name.removeprefix(PREFIX)):  # Such as a team's own GROUNDWATCH_VERSION.
+            logger.warning("%s is no setting of groundwatch, and is ignored.", name)
             continue
         value: object = text
         if text.startswith(("[", "{")):
