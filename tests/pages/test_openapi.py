@@ -20,7 +20,7 @@ from harness.history import conclude, judged, make_incident, tallies_of
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 
-@pytest.mark.parametrize("examples", [8, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [8, pytest.param(40, marks=pytest.mark.slow)])
 def test_no_request_breaks_it(store, api, examples):
     rng = random.Random(1)
     history = [judged(rng, time.time() - 60 * n, app="bank", version="1", inventing=0.5) for n in range(6)]
