@@ -153,7 +153,7 @@ class Service:
         self.start(stage.name, work)
 
     def _start_monitor(self) -> None:
-        from groundwatch_consumers.monitor.notifier import notifying
+        from groundwatch_consumers.monitor.notifier import keep_notifying
         from groundwatch_consumers.monitor.stage import Monitor
         from groundwatch_consumers.store.retention import keep_expiring
 
@@ -161,7 +161,7 @@ class Service:
         stage = Monitor(self._store, self._topics, settings.monitor, settings.drift, self._catalog, settings.base_url)
         run_loop = RunLoop(stage, self._topics, self._health)
         self.start("retention", partial(keep_expiring, self._store))
-        self._stack.enter_context(notifying(self._store, settings.monitor))
+        self.start("notifier", partial(keep_notifying, self._store, settings.monitor))
         self.start(stage.name, run_loop.run)
 
     def _export_gauges(self) -> None:

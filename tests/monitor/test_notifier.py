@@ -1,19 +1,25 @@
 import json
 import time
+from functools import partial
 
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from pydantic import ValidationError
 
-from groundwatch_consumers.monitor.notifier import notifying
+from groundwatch_consumers.monitor.notifier import keep_notifying
 from groundwatch_consumers.monitor.options import MonitorOptions
 from groundwatch_consumers.store.database import open_store
 from groundwatch_consumers.store.options import StoreOptions
+from groundwatch_service.threads import Threads
 from harness.evaluations import make_evaluation, make_score
 from harness.inbox import inbox as open_inbox
 from harness.processes import wait_for
 
 FLOOR = {"floors": {"faithfulness": 0.5}}
+
+
+def notifying(store, options):
+    return Threads().running("notifier", partial(keep_notifying, store, options))
 
 
 def fall_and_rise(app="bank", metric="faithfulness"):

@@ -4,9 +4,8 @@ import logging
 import threading
 import time
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from hashlib import blake2b
 from http.client import HTTPException
 from typing import NamedTuple
@@ -46,9 +45,8 @@ class _NoRedirects(HTTPRedirectHandler):
         return None
 
 
-@contextmanager
-def notifying(store: Store, options: MonitorOptions) -> Iterator[None]:
-    """Deliver in the background for as long as the block lasts. Any number of processes may do so at once."""
+def keep_notifying(store: Store, options: MonitorOptions, stop: threading.Event) -> None:
+    """Deliver until `stop` is set. Any number of processes may do so at once."""
     destinations = {
         name: _Destination(webhook.url, webhook.headers, "application/json", 86_400)
         for name, webhook in options.webhooks.items()
@@ -56,34 +54,21 @@ def notifying(store: Store, options: MonitorOptions) -> Iterator[None]:
     if options.export_url:
         exporting = _Destination(options.export_url, options.export_headers, "application/x-protobuf", 3600)
         destinations[export.DESTINATION] = exporting
-    if not destinations:
-        yield
-        return
-    notifier = _Notifier(store, destinations)
-    thread = threading.Thread(target=notifier.run, name="notifier", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        notifier.stop()
-        thread.join()
+    if destinations:
+        _Notifier(store, destinations).run(stop)
+    stop.wait()
 
 
 class _Notifier:
     def __init__(self, store: Store, destinations: Mapping[str, _Destination]) -> None:
         self._store, self._destinations = store, destinations
         self._opener = build_opener(_NoRedirects)
-        self._stopping = False
         self._wake = threading.Event()
 
-    def stop(self) -> None:
-        self._stopping = True
-        self._wake.set()
-
-    def run(self) -> None:
+    def run(self, stop: threading.Event) -> None:
         # A thread for each destination, so that one that hangs delays no other.
         with ThreadPoolExecutor(len(self._destinations) + 1, "notifier") as pool:
-            while not self._stopping:
+            while not stop.is_set():
                 self._wake.clear()
                 try:
                     for webhook in claim_webhooks(self._store, time.time(), _LEASE_SECONDS):
