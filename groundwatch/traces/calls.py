@@ -19,7 +19,7 @@ class Call:
     def __init__(self, step: Step, tree: Tree) -> None:
         self.step = step
         self.tree = tree
-        self.messages = _with_spoken_tools(step.prompt)
+        self.messages = _with_planted_context(_with_spoken_tools(step.prompt))
         start = _start_of_turn(self.messages)
         self.current = [message for i, message in enumerate(self.messages) if i >= start or message.role == "system"]
         """Without the earlier turns of a chat."""
@@ -159,6 +159,18 @@ def _hands_over(message: Message, reply: Message) -> bool:
     if message.role != "user" or len(reply.text) > 120 or len(text) < 150 or not MENTIONS_CONTEXT.search(text[:150]):
         return False
     return not (QUESTION_LABEL.search(text) or asks(text) or "?" in text.partition("\n")[0][:150])
+
+
+def _with_planted_context(messages: list[Message]) -> list[Message]:
+    """Some apps put the context into the assistant's mouth, where it answers no message of the user's."""
+    read = list(messages)
+    for index, message in enumerate(messages):
+        if message.role == "assistant" and not message.calls:
+            is_reply = 0 < index < len(messages) - 1 and messages[index - 1].role in ("user", "tool")
+            label, colon, _ = message.text[:100].partition(":")
+            if not is_reply and colon and MENTIONS_CONTEXT.search(label):
+                read[index] = Message("system", message.text)
+    return read
 
 
 def _with_spoken_tools(messages: list[Message]) -> list[Message]:

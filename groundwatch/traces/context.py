@@ -9,9 +9,11 @@ from groundwatch.traces.calls import Call
 from groundwatch.traces.documents import Document, documents_in
 from groundwatch.traces.locating import locate
 from groundwatch.traces.messages import Message
-from groundwatch.traces.prompts.regions import Clues, find_context
-from groundwatch.traces.prompts.splitting import SHIELD
+from groundwatch.traces.prompts.clues import Clues
+from groundwatch.traces.prompts.regions import find_context
+from groundwatch.traces.prompts.splitting import NAMED_NUMBER, SHIELD, without_labels
 from groundwatch.traces.prompts.structured import Region
+from groundwatch.traces.prompts.wording import ANSWER_FROM, MENTIONS_CONTEXT
 from groundwatch.traces.searches import Searches, documents_elsewhere, gap_by_length, tool_documents
 from groundwatch.traces.steps import Step
 from groundwatch.traces.values import flatten
@@ -80,7 +82,7 @@ def _as_shown(call: Call, searches: Searches, known: Context | None) -> Context 
         return _with_ids(others, searches)
     if attached := documents_in([part for message in call.current for part in message.documents]):
         return Context([item for item in attached if item.text], "prompt", [call.step])
-    read = _from_tools(call) or _from_wording(call, searches, known)
+    read = _from_tools(call) or _from_numbered_messages(call) or _from_wording(call, searches, known)
     if read is None or (known and not searches.gap and not _covers(read, known)):
         return None
     if searches.count == 0 and read.source == "prompt" and sum(map(len, read.texts)) < _UNEXPLAINED:
@@ -147,6 +149,16 @@ def _from_tools(call: Call) -> Context | None:
     return Context(distinct(found.pieces.documents), "tool", found.steps, guessed=found.pieces.guessed, gap=found.gap)
 
 
+def _from_numbered_messages(call: Call) -> Context | None:
+    """Each chunk may be a message of its own."""
+    marked = [(message, mark.end()) for message in call.texts if (mark := NAMED_NUMBER.match(message.text))]
+    if len(marked) < 2:
+        return None
+    documents = [Document(text) for message, start in marked if (text := without_labels(message.text[start:]))]
+    regions = [(message, 0, len(message.text)) for message, _ in marked]
+    return Context(distinct(documents), "prompt", [call.step], regions=regions)
+
+
 def _from_wording(call: Call, searches: Searches, known: Context | None) -> Context | None:
     found: list[tuple[Message, Region]] = []
     for message in call.texts:
@@ -177,8 +189,14 @@ def _clues(message: Message, call: Call, searches: Searches) -> Clues:
         questions=[question.strip() for question in questions if len(question) < len(message.text) / 2],
         holds_question=holds_question,
         retrieved=holds_hits,
+        announced=any(_speaks_of_context(other) for other in call.texts if other is not message),
         expected=None if searches.sifted else searches.count,
     )
+
+
+def _speaks_of_context(message: Message) -> bool:
+    opening = message.text[:2000] if message.role == "system" else ""
+    return bool(ANSWER_FROM.search(opening) and MENTIONS_CONTEXT.search(opening))
 
 
 def _shielded(message: Message, known: Context | None) -> str:

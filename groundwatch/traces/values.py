@@ -48,7 +48,14 @@ def python_literal(text: str) -> Any:
             value = ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text
-    return list(value) if isinstance(value, tuple) else value
+    return _with_lists(value)
+
+
+def _with_lists(value: Any) -> Any:
+    """Tuples become lists, as in JSON. Python's parser has bounded the depth."""
+    if isinstance(value, dict):
+        return {key: _with_lists(item) for key, item in value.items()}
+    return [_with_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def is_broken_json(value: Any) -> bool:

@@ -147,6 +147,11 @@ NOT_RAG = {
     "speaks of sources": in_system(
         "You are a tutor. Follow these rules about sources:\n- Cite a source for each claim that you make.\n- Be brief."
     ),
+    "policies": in_system(
+        "You are a bank bot. Follow these policies:\n- No investment advice.\n- Escalate fraud at once."
+    ),
+    "products": in_system("You write ads.\n\nOur products:\nTents, stoves and sleeping bags for all four seasons."),
+    "a long question": [("system", "Keep the context of the chat in mind."), ("user", f"{LOANS}\n\nQuestion: {Q}")],
     "summary": f"Summarize the following document:\n\n{LOANS}\n\n{PRINTERS}",
     "output format": in_system(
         'Reply in this format:\n[{"name": "the name of the thing to buy"}, {"name": "the name of another thing"}]'

@@ -4,22 +4,19 @@ import re
 
 from groundwatch.traces.arguments import questions_in
 from groundwatch.traces.prompts import wording
-from groundwatch.traces.prompts.splitting import FIELD, NAMED_NUMBER
+from groundwatch.traces.prompts.splitting import BLANK_LINE, FIELD, NAMED_NUMBER
 from groundwatch.traces.prompts.structured import elements
 from groundwatch.traces.prompts.wording import ANSWER_LABEL, QUESTION_LABEL, RULE, asks, is_instruction
 from groundwatch.traces.values import decode
 
-CONTEXT_MARK = "\n\n\ue000\n\n"
+_GAP = "\ue000"
+CONTEXT_MARK = f"\n\n{_GAP}\n\n"
 """Stands where the context was."""
 
-_INLINE_LABEL = re.compile(
-    r"\b(?:question|query|prompt|asks|asked|answer(?: this| the following)?|frage|pregunta)\b[^\n:：.]{0,60}[:：]",
-    re.IGNORECASE,
-)
 _ANY_LABEL = re.compile(r"[#* ]*[^\W\d][^\n:：.?!。,]{0,24}[:：]\**\s*")
-_PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n\s*")
 _CHAT_TOKEN = re.compile(r"\[/?INST\]|</?s>|<\|\w{1,30}\|>(?:assistant|user)?|<(?:start|end)_of_turn>(?:model|user)?")
-_QUOTES = (('"""', '"""'), ("```", "```"), ('"', '"'), ("“", "”"), ("「", "」"))
+_ANSWER_CUE = re.compile(r" (?:Helpful )?(?:Answer|ANSWER|Response):\Z")
+_QUOTES = (('"""', '"""'), ("```", "```"), ('"', '"'), ("'", "'"), ("“", "”"), ("「", "」"))
 
 
 def question_in_template(text: str, known: list[str]) -> str | None:
@@ -32,7 +29,7 @@ def question_in_template(text: str, known: list[str]) -> str | None:
         return whole
     if marked:
         return next((question for question in present if question.startswith(marked)), marked)
-    paragraphs = [paragraph for part in _PARAGRAPH_BREAK.split(text) if (paragraph := _without_template(part))]
+    paragraphs = [paragraph for part in BLANK_LINE.split(text) if (paragraph := _without_template(part))]
     for question in present:
         if asks(question) or any(paragraph == question for paragraph in paragraphs):
             return question
@@ -57,10 +54,9 @@ def marked_question(text: str) -> str | None:
 
 
 def _after_inline_label(text: str) -> str | None:
-    """As in `…, answer this question: …`."""
     if quoted := wording.QUOTED_QUESTION.search(text):
         return quoted[1]
-    labels = [label for label in _INLINE_LABEL.finditer(text) if not _introduces_else(label, text)][-5:]
+    labels = [label for label in wording.QUESTION_LEAD.finditer(text) if not _introduces_else(label, text)][-5:]
     return _first_after(labels, text)
 
 
@@ -88,30 +84,30 @@ def _up_to_next_section(text: str) -> str:
     for line in text.strip().split("\n")[:200]:
         starts_paragraph = bool(lines) and not lines[-1].strip()
         ends = (
-            "\ue000" in line
+            _GAP in line
             or (bool(lines) and _opens_section(line))
             or (bool(lines) and (starts_paragraph or asks(lines[-1])) and is_instruction(line) and not asks(line))
         )
         if ends:
             break
         lines.append(line)
-    return _unquoted("\n".join(lines).strip())
+    return _unquoted(_ANSWER_CUE.sub("", "\n".join(lines).strip()))
 
 
 def _opens_section(line: str) -> bool:
     line = line.strip()
-    if any(label.match(line) for label in (ANSWER_LABEL, wording.RULES_LABEL, wording.HISTORY_LABEL)):
+    if any(label.match(line) for label in (ANSWER_LABEL, *wording.SECTION_LABELS)):
         return True
     if NAMED_NUMBER.fullmatch(line) or (FIELD.fullmatch(line) and line[0].isupper() and not asks(line)):
         return True
     if RULE.fullmatch(line):
         return not line.startswith(("```", '"""'))
-    is_label = line.rstrip("*").endswith((":", "：")) or line.startswith(("#", "<", "[[ ##"))
+    is_label = line.rstrip("*").endswith((":", "：")) or line.startswith(("#", "<", "[/", "[[ ##"))
     return is_label and (len(line) < 30 or bool(wording.MENTIONS_CONTEXT.search(line)))
 
 
 def _without_template(paragraph: str) -> str:
-    lines = [line for line in paragraph.strip().split("\n") if "\ue000" not in line and not _opens_section(line)]
+    lines = [line for line in paragraph.strip().split("\n") if _GAP not in line and not _opens_section(line)]
     if len(lines) > 1 and any(map(asks, lines)):
         lines = [line for line in lines if asks(line) or not is_instruction(line)]
     return "\n".join(lines).strip()

@@ -12,13 +12,17 @@ SHIELD = "\ue001"
 
 _ITEM = (
     r"(?:document[oe]?|dokument|doc|source|passage|chunk|context[oe]?|excerpt|extract|snippet|result|reference|ref"
-    r"|article|note|page|text|quelle|auszug|abschnitt|extrait|fuente|fragmento|fonte|документ|文書|資料|文档|资料|문서)"
+    r"|article|note|page|text|citation|entry|match|hit|record|fact|quelle|auszug|abschnitt|bron"
+    r"|extrait|fuente|fragmento|fonte|документ|文書|資料|文档|资料|문서)"
 )
 _NOTE = r"(?: ?\([^()\n]{0,200}\)| ?\[[^\[\]\n]{0,200}\])?"
 NAMED_NUMBER = re.compile(
-    rf"^[ \t]*(?:[\[【](?:{_ITEM}|[SD])?[ _:#]{{0,2}}(?P<a>\d{{1,3}})(?:[:,"
-    rf"|][^\]\n]{{0,200}}| \|[^\]\n]{{0,200}})?[\]】]{_NOTE}:?"
-    rf"|[#*=-]{{0,12}} ?{_ITEM} ?[#\[]?(?P<b>\d{{1,3}})\]?{_NOTE}(?:\**[:：.)]\**|[ *#=-]{{0,12}}$| [-–—] ))",
+    rf"^[ \t]*(?:\**[\[【]\[?(?:{_ITEM}|[SD])?[ _:#^]{{0,2}}(?P<a>\d{{1,3}})(?:(?:[:,|]| [-–—|(])[^\]\n]{{0,200}})?"
+    rf"[\]】]\]?\**{_NOTE}:?"
+    rf"|(?P<heading>#{{1,6}}|[=-]{{2,12}})?[*-]{{0,3}} ?{_ITEM} ?[#\[]?(?P<b>\d{{1,3}})"
+    rf"(?: of \d{{1,3}}|/\d{{1,3}})?\]?\**{_NOTE}"
+    # The rest of a heading's line is the source's name.
+    r"(?:(?(heading)(?::| [-–—|]) [^\n]{0,120}[^\n.!?。]$|(?!))|\**(?:[:：]+|[.)])\**|[ *#=-]{0,12}$| [-–—|] ))",
     re.IGNORECASE | re.MULTILINE,
 )
 """A marker that only a list of sources has, such as `[1]` or `Document 1:`."""
@@ -28,22 +32,40 @@ _PLAIN_NUMBERS = [
 ]
 _INLINE_NUMBER = re.compile(r"(?:^|(?<=\s))\[(?P<a>\d{1,3})\](?P<b>)(?=\s)")
 FIELD = re.compile(
-    r"[ \t]*(?P<key>[a-z][a-z0-9_]{1,30}|(?i:(?:source|doc(?:ument)?|chunk|file|page)(?:[ _](?:id|name"
-    r"|title|url|path))?"
+    r"[ \t]*(?:- (?=(?:id|title|source): ))?(?:[a-z][a-z0-9_]{1,30}|"
+    r"(?i:(?:source|doc(?:ument)?|chunk|file|page)(?:[ _](?:id|name|title|url|path))?"
     r"|title|url|link|id|score|relevance|section|date|author|metadata"
     r"|filename|quelle|titel|titre|fuente|título)): .{0,400}"
 )
 _CONTENT_LABEL = re.compile(
-    r"[ \t]*(?:content|text|page_content|excerpt|snippet|passage|body|inhalt|contenu):\s*", re.IGNORECASE
+    r"[ \t]*(?:\w[\w ]{0,20}: [^\n|]{0,200} \| ){0,6}[*-]{0,2} ?"
+    r"(?:content|text|page_content|excerpt|snippet|passage|body|inhalt|contenu):\**\s*",
+    re.IGNORECASE,
+)
+"""With the fields that may stand before it on its line."""
+_FILE = r"(?:https?://\S{1,200}|[\w./-]{1,120}\.(?:md|mdx|txt|pdf|html?|docx?|rst|csv|json|pptx|xlsx)(?:#[\w=-]+)?)"
+_SOURCE_LINE = re.compile(
+    rf"(?:[^\n.(]{{1,80}} \(|[ \t#*(]{{0,12}}){_FILE}[*):]*(?:,? \(?(?:p\.|page|score)[^\n]{{1,20}})?"
 )
 _TAG = re.compile(
     r"^(?:(?:[-*] )?\[[^\[\]\n]{1,200}\](?!\()|\((?i:source|id|from)[^()\n]{1,200}\)"
+    rf"|#{{1,6}} {_FILE}$|(?:[-*] )?\({_FILE}\)"
     r"|[\w/-]{1,80}\.[a-z]{2,4}(?:#[\w=-]+)?:|[-=]{3,} [^\n]{1,120} [-=]{3,}$):?",
     re.MULTILINE,
 )
-_TRAILING_SOURCE = re.compile(r"(?:\n(?i:source|url): [^\n]{1,200}|\s[(\[](?i:source): [^\n]{1,200}[)\]])\Z")
-_BLANK_LINE = re.compile(r"\n[ \t]*\n\s*")
-_DIVIDER = re.compile(r"^[ \t]*([-=*_#~+<>])\1{2,}+[ \t]*$", re.MULTILINE)
+_TRAILING_LABEL = re.compile(
+    r"(?:\n(?:source|url): [^\n]{1,200}|\s[(\[](?:source|score): [^\n]{1,200}[)\]]"
+    rf"|\n[\[=-]+ ?(?:/|end (?:of )?){_ITEM}(?: \d+)? ?[\]=-]+)\Z",
+    re.IGNORECASE,
+)
+BLANK_LINE = re.compile(r"\n[ \t]*\n\s*")
+DIVIDER = re.compile(r"^[ \t]*(?:([-=*_#~+<>])\1{2,}+|[<\[]{1,2}[A-Z_]*SEP[A-Z]*[>\]]{1,2})[ \t]*$", re.MULTILINE)
+_CLOSING_SOURCE = re.compile(r"(?:^Source: [^\n]{1,200}|[(\[][Ss]ource: [^\n]{1,200}[)\]])$", re.MULTILINE)
+_OWN_LABEL = re.compile(
+    r"(?!(?i:step|day|week|tier|level|option|phase|rule|section|article|chapter|clause|part)\b)"  # The text's own.
+    r"(?P<before>[\[#* ]{0,5}[^\W\d]{2,20} #?)"
+    rf"(?:\d{{1,9}}|{_FILE})(?P<after>\]:?|\**:\**)(?=\s)"
+)
 _HEADING = re.compile(rf"#[^\n{SHIELD}]{{1,100}}|[^\n{SHIELD}]{{1,200}}:")
 _MAX_GUESS = 500
 
@@ -59,12 +81,13 @@ def split_block(block: str, expected: int | None = None) -> Pieces:
     block = trim(block)
     if NOTHING_FOUND.fullmatch(block):
         return Pieces([], guessed=False)
-    for by_marks in (_by_named_numbers, _by_fields, _by_tags, _by_repeated_label, _by_quotes):
+    for by_marks in (_by_named_numbers, _by_fields, _by_tags, _by_repeated_label, _by_quotes, _by_closing_sources):
         if parts := by_marks(block):
             # Marks at the start of every chunk leave no doubt, unless there are more of them than chunks.
             return _pieces(parts, guessed=expected is not None and len(parts) > expected)
     if parts := next(filter(None, (_by_numbers(block, pattern) for pattern in _PLAIN_NUMBERS)), []):
-        return _pieces(parts, guessed=block[0].isdigit() and len(parts) != expected)  # Or one chunk's own list.
+        may_be_one_list = block[0].isdigit() and not _SOURCE_LINE.fullmatch(parts[0].strip().partition("\n")[0])
+        return _pieces(parts, guessed=may_be_one_list and len(parts) != expected)
     if expected == 1:
         return _pieces([block], guessed=False)
     ways: tuple[Callable[[str], list[str]], ...] = (_by_dividers, _by_bullets, _by_wide_gaps, _by_paragraphs, _by_lines)
@@ -76,7 +99,7 @@ def split_block(block: str, expected: int | None = None) -> Pieces:
 
 def opens_with_marks(block: str) -> bool:
     """Whether a text opens as only a list of sources does."""
-    return len(_by_numbers(block, NAMED_NUMBER)) > 1 or len(_by_fields(block)) > 1
+    return any(len(parts) > 1 for parts in (_by_numbers(block, NAMED_NUMBER), _by_own_labels(block), _by_fields(block)))
 
 
 def trim(text: str) -> str:
@@ -89,7 +112,7 @@ def trim(text: str) -> str:
     while start < end and _is_edge(lines[end - 1], fenced):
         end -= 1
     text = "\n".join(lines[start:end]).strip()
-    for opening, closing in (('"""', '"""'), ("«««", "»»»"), ("«", "»")):
+    for opening, closing in (('"""', '"""'), ("```", "```"), ("«««", "»»»"), ("«", "»")):
         if text.startswith(opening) and text.endswith(closing) and opening not in text[len(opening) : -len(closing)]:
             return text[len(opening) : -len(closing)].strip()
     return text
@@ -106,13 +129,13 @@ def without_labels(text: str) -> str:
     while (
         start < len(lines) - 1
         and not _CONTENT_LABEL.match(lines[start])
-        and (FIELD.fullmatch(lines[start]) or not lines[start].strip())
+        and (FIELD.fullmatch(lines[start]) or _SOURCE_LINE.fullmatch(lines[start]) or not lines[start].strip())
     ):
         start += 1
     body = "\n".join(lines[start:])
     if labelled := _CONTENT_LABEL.match(body):
         body = body[labelled.end() :]
-    return trim(_TRAILING_SOURCE.sub("", body))
+    return trim(_TRAILING_LABEL.sub("", body))
 
 
 def _pieces(parts: list[str], *, guessed: bool) -> Pieces:
@@ -140,7 +163,22 @@ def _by_numbers(block: str, pattern: re.Pattern[str]) -> list[str]:
 
 def _by_named_numbers(block: str) -> list[str]:
     parts = _by_numbers(block, NAMED_NUMBER)
-    return (_by_numbers(block, _INLINE_NUMBER) or parts) if len(parts) == 1 else parts
+    in_line = _by_numbers(block, _INLINE_NUMBER) if len(parts) == 1 else []
+    return max(parts, in_line, _by_own_labels(block), key=len)
+
+
+def _by_own_labels(block: str) -> list[str]:
+    """Each chunk opens alike but for a file or any number, as with `Bron 26:` or `From fees.md:`."""
+    if not (first := _OWN_LABEL.match(block)):
+        return []
+    shape = rf"^{re.escape(first['before'])}(?:\d{{1,9}}|{_FILE}){re.escape(first['after'])}(?=\s)"
+    marks = [match.span() for match in re.finditer(shape, block, re.MULTILINE)]
+    return _between(block, marks) if len(marks) > 1 else []
+
+
+def _by_closing_sources(block: str) -> list[str]:
+    *parts, rest = _CLOSING_SOURCE.split(block)
+    return parts if len(parts) > 1 and not rest else []
 
 
 def _by_fields(block: str) -> list[str]:
@@ -171,7 +209,7 @@ def _by_quotes(block: str) -> list[str]:
 
 
 def _by_dividers(block: str) -> list[str]:
-    return _between(block, [(0, 0), *(match.span() for match in _DIVIDER.finditer(block))])
+    return _between(block, [(0, 0), *(match.span() for match in DIVIDER.finditer(block))])
 
 
 def _by_bullets(block: str) -> list[str]:
@@ -187,7 +225,7 @@ def _by_wide_gaps(block: str) -> list[str]:
 
 def _by_paragraphs(block: str) -> list[str]:
     parts: list[str] = []
-    for paragraph in _BLANK_LINE.split(block):
+    for paragraph in BLANK_LINE.split(block):
         is_heading = parts and _HEADING.fullmatch(parts[-1])
         parts.append(f"{parts.pop()}\n\n{paragraph}" if is_heading else paragraph)
     return parts

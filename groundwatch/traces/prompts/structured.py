@@ -17,7 +17,7 @@ _NOT_CONTEXT = re.compile(r"example|instruction|rule|format|history|guideline", 
 _BODY_NAME = re.compile(r"(?:\w+[_-])?(?:contents?|text|body)", re.IGNORECASE)
 _ID = re.compile(r"""\b(?:doc_|chunk_)?id=["']([^"']{1,200})["']""")
 _NUMBER_SUFFIX = re.compile(r"[_-]?\d+$")
-_DATA_OPENING = re.compile(r"""(?:^|(?<=[:：>])) *(?=\[\s*[{("']|\{\s*["'])""", re.MULTILINE)
+_DATA_OPENING = re.compile(r"""(?:^|(?<=[:：>])) *(?=\[\s*\[?[{("']|\{\s*["'])""", re.MULTILINE)
 _STRING_OR_BRACKET = re.compile(rf"{PYTHON_STRING}|[\[\]{{}}()]")
 _REPR_OPENING = re.compile(r"\[\(?(?:Document|NodeWithScore)\(")
 _MAX_TRIES = 8
@@ -64,7 +64,7 @@ def in_tags(text: str, expected: int | None) -> Region | None:
     for element in everything:
         if element.start < skip_until:
             continue
-        if _NOT_CONTEXT.search(element.name) and "example" in element.name:
+        if "example" in element.name:
             skip_until = element.end
         elif _holds_context(element, text):
             outermost.append(element)
@@ -105,10 +105,17 @@ def in_data(text: str) -> Region | None:
         return Region(opening.start(), end, Pieces(documents, guessed=False)) if documents else None
     for opening in islice(_DATA_OPENING.finditer(text), _MAX_TRIES):
         values, end = _values_at(text, opening.end())
-        documents = documents_in(values[0]) if len(values) == 1 else documents_in(values) if values else None
+        documents = documents_in(values[0]) or _by_id(values[0]) if len(values) == 1 else documents_in(values)
         if documents and all(document.text for document in documents):
             return Region(opening.end(), end, Pieces(documents, guessed=False))
     return None
+
+
+def _by_id(value: object) -> list[Document]:
+    """Texts under keys such as `kb-7` or `fees.md`, which no field of a record is called."""
+    if not isinstance(value, dict) or not all(re.search(r"[\d./]", str(key)) for key in value):
+        return []
+    return [document_of(text, key) for key, text in value.items()]
 
 
 def _values_at(text: str, start: int) -> tuple[list[object], int]:

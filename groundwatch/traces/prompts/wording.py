@@ -7,14 +7,17 @@ CONTEXT_WORD = (
     r"|dokument\w*|sources?|passages?|excerpts?|extracts?|snippets?|chunks?|references?|knowledge|information(?:en|s)?"
     r"|results|notes|articles?|evidence|facts|background|material|summaries|pages|quellen?|ausz[üu]ge?n?|abschnitte?n?"
     r"|textstellen|extraits?|fuentes?|fragment[oi]s?|pasajes|informaci[oó]n|informações|informazioni|informatie"
-    r"|handbook|manual|faqs?|retrieved|what we know|(?<=the )text(?= below| above)"
+    r"|handbook|manual|faqs?|retrieved|what we know|search returned|(?<=the )text(?= below| above| delimited| between)"
     r"|font[ei]s?|trechos|bronnen|källor|źródła|bağlam|контекст\w*|документ\w*|источник\w*|фрагмент\w*)\b"
     r"|コンテキスト|文脈|資料|参考|文書|情報|上下文|背景|文档|资料|已知信息|知识|문맥|컨텍스트|문서|자료|السياق|संदर्भ)"
 )
 QUESTION_WORD = (
-    r"(?:(?:the |my |new |current |latest |original |actual |user(?:'s)?[ _]?|customer(?:'s)? |follow[ -]?up )*"
-    r"(?:question|query|input|message|request)(?: is| was| from the user)?|q|user(?: asks| asked)?|human|customer"
-    r"|(?:nutzer|benutzer|kunden)?frage|anfrage|pregunta|consulta|pergunta|domanda|vraag|fråga|pytanie|soru|вопрос"
+    r"(?:(?:the |my |new |current |latest |original |actual |follow[ -]?up "
+    r"|(?:user|customer|client|employee|student|patient|guest|visitor|member)(?:['’]s)?[ _]?)*"
+    r"(?:question|query|input|message|request|inquiry|enquiry)(?: is| was| to answer| from (?:the )?\w+)?"
+    r"|q|user(?: asks| asked)?|human|customer"
+    r"|(?:(?:nutzer|benutzer|kunden)?frage|anfrage|question|pregunta|consulta|pergunta|domanda|vraag)"
+    r"(?: (?:des|de|del|do|du|van de) [\w']+| dell'\w+)?|fråga|pytanie|soru|вопрос(?: пользователя)?"
     r"|(?:ユーザーの)?質問|(?:用户)?问题|問題|질문|السؤال|प्रश्न)"
 )
 ANSWER_WORD = (
@@ -35,6 +38,24 @@ def label(word: str) -> re.Pattern[str]:
 
 
 MENTIONS_CONTEXT = re.compile(CONTEXT_WORD, re.IGNORECASE)
+MAY_NAME_CONTEXT = re.compile(
+    r"\b(?:contents?|data|info|policies|sections|entries|records|matches|hits|transcripts?|reviews|products"
+    r"|catalog(?:ue)?|tickets|memories|clauses)\b",
+    re.IGNORECASE,
+)
+"""Words too common to announce the context, except as a label."""
+ANSWER_FROM = re.compile(
+    r"\b(?:answer|respond|repl[yi])[^.\n]{0,80}\b(?:from|using|based on)\b"
+    r"|\b(?:use|using|based on)\b[^.\n]{0,80}\b(?:answer|respond|reply)",
+    re.IGNORECASE,
+)
+"""As in `Answer from the data below`."""
+GENERAL_WORD = re.compile(
+    rf"{CONTEXT_WORD}|{MAY_NAME_CONTEXT.pattern}"
+    r"|\b(?:the|relevant|related|available|provided|supporting|additional|search|top|base|found|matching|company)\b",
+    re.IGNORECASE,
+)
+"""A word that says nothing of what a text is about."""
 QUOTED_QUESTION = re.compile(r"""(?:question|query|asks|asked)[ ,:]{1,3}["“']([^\n]{1,1000}?\?)["”']""", re.IGNORECASE)
 NOTHING_FOUND = re.compile(
     r"\W{0,4}(?:none|n/a|empty|(?:no|nothing) [^\n.]{0,40}\b(?:found|available|results?|matches|documents"
@@ -44,48 +65,72 @@ NOTHING_FOUND = re.compile(
 )
 QUESTION_TAG = re.compile(r"(?:user[_-])?(?:question|query|input|message|request)|frage|pregunta")
 QUESTION_LABEL = label(QUESTION_WORD)
+QUESTION_LABEL_IN_LINE = re.compile(r"(?<=\S )(?:(?:User |USER )?(?:Question|QUESTION|Query|QUERY)|User question): ")
+QUESTION_LEAD = re.compile(
+    r"\b(?:question|query|prompt|asks|asked|tell me|wants to know|answer(?: this| the following)?|frage|pregunta)\b"
+    r"[^\n:：.]{0,60}[:：]",
+    re.IGNORECASE,
+)
+"""As in `…, answer this question: …`."""
 ANSWER_LABEL = label(ANSWER_WORD)
 HISTORY_LABEL = label(
     r"(?:(?:chat|conversation|message)[ _]history|history(?=:)|(?:previous |current )conversation"
     r"|conversation(?: so far)?)"
 )
 RULES_LABEL = label(
-    r"(?:instructions?|rules|guidelines|requirements|constraints|task|(?:output |answer "
-    r"|response )?format|important|remember)"
+    r"(?:(?:important |additional |your |citation )?(?:instructions?|rules|guidelines|requirements|constraints|task)"
+    r"|(?:output |answer |response )?format|important|remember|reminder)"
 )
+"""Documents have such headings too, so one counts only if instructions follow."""
+TEMPLATE_LABEL = label(
+    r"(?:how to (?:answer|respond|reply)|when (?:answering|responding)|tone(?: and style| of voice)?"
+    r"|(?:current|today's) (?:date|time|date and time)"
+    r"|(?:output|answer|answering|response|reply) (?:style|rules|guidelines|instructions|requirements))"
+)
+"""One that only a template has."""
+SECTION_LABELS = (HISTORY_LABEL, RULES_LABEL, TEMPLATE_LABEL)
 RULE = re.compile(r"""[ \t]*(?:([-=*_#~+<>])\1{2,}+|```\w*|\"\"\"|''')[ \t]*""")
 """A line that only divides or fences."""
 START_MARK = re.compile(r"[ \t#*=\[<-]{0,20}(?:BEGIN|START)\b[A-Z _]{0,30}[ \t#*=\]>-]{0,20}")
 END_MARK = re.compile(
-    rf"^[ \t#*=\[<-]{{0,20}}(?:(?:/|end(?: of)?(?: the)?[ _])\s?\w{{0,12}} ?{CONTEXT_WORD}[^\n.]{{0,20}}"
+    rf"^[ \t#*=\[<-]{{0,20}}(?:(?:/|end(?: of)?(?: the)?[ _])\s?\w{{0,12}} ?{CONTEXT_WORD}[^\n.\d]{{0,20}}"
     r"|(?-i:END\b[A-Z _]{0,30})[ \t#*=\]>-]{0,20})$",
     re.IGNORECASE | re.MULTILINE,
 )
 
 _DIRECTS = re.compile(
-    r"(?:please |now,? |then,? |only |always |never |do not |don't |just |important: |instructions?: |note: )*"
+    r"(?:please |now,? |then,? |finally,? |also,? |only |always |never |do not |don't |just "
+    r"|important: |instructions?: |note: )*"
     r"(?:answer|reply|respond|use|using|cite|quote|keep|be|given|based|provide|give|write|include|say|make|think|refer"
     r"|rely|base|read|considering|consider|according|mention|stick|stay|ignore|if|when|from|with|you|your"
-    r"|remember|avoid"
-    r"|format|end|invent|guess|add|state|explain|help|try|ground)\b(?!:)",
+    r"|remember|avoid|format|end|invent|guess|add|state|explain|help|try|ground|draft"
+    r"|limit|ensure|list|summari[sz]e|output"
+    r"|(?:and )?here(?: is|'s| comes) the (?:user(?:'s)? )?(?:question|query))\b(?!:)",
     re.IGNORECASE,
 )
 _ABOUT_THE_TASK = re.compile(
-    r"\b(?:answers?|answering|questions?|query|reply|respond|response|context|sources?|passages?|excerpts?|snippets?"
+    r"\b(?:answers?|answering|questions?|query|reply|respond|response|contexts?|sources?|passages?|excerpts?|snippets?"
     r"|cite|citations?|concise(?:ly)?|brief(?:ly)?|sentences?|markdown|step by step|n[o']t know|unsure|not sure|say so"
-    r"|make (?:\w+ )?up|invent|guess|prior knowledge|polite|friendly|helpful"
+    r"|make (?:\w+ )?up|invent|guess|none of (?:them|these|the above)|prior knowledge|polite|friendly|helpful"
     r"|(?:above|provided|following|these|given) (?:documents?|information|notes|text)|(?:documents?"
     r"|information|notes|text) (?:above|below))\b",
     re.IGNORECASE,
 )
+_SPEAKS_TO_A_READER = re.compile(
+    r"\b(?:have|has|with|for) (?:an?y? |still |further |more |other |additional )*(?:questions?|quer(?:y|ies))\b"
+    r"|\b(?:contact|e-?mail|call|write to) us\b|\b(?:security|survey) questions?|\b(?:power|open)[ -]source",
+    re.IGNORECASE,
+)
+"""As help pages do, in words that instructions have too."""
 _PERSONA = re.compile(
-    r"you(?: are|'re) (?:an?|the|our|\w+,|\w+'s)\s|act as |your (?:task|job"
-    r"|role) |du bist |sie sind ein|tu es |vous êtes un"
+    r"you(?: are|'re) (?:an?|our|\w+,|\w+'s|the(?=.*(?:assistant|bot|agent|expert|advis[eo]r|\bAI\b)))\s"
+    r"|act as |your (?:task|job|role) |du bist |sie sind ein|tu es |vous êtes un"
     r"|eres |você é |sei un|je bent |ты |あなたは|你是|당신은",
     re.IGNORECASE,
 )
 _ANSWER_VERB = re.compile(
     r"\b(?:(?:be)?antworte(?:n sie)?|réponds|répondez|responde|responda|contesta|rispondi|beantwoord|svara|odpowiedz"
+    r"|se non sai|si no (?:lo )?sabes|si tu ne sais|si vous ne savez|se não souber|wenn du (?:es|die antwort) nicht"
     r"|ответь(?:те)?|отвечай(?:те)?)\b|(?:回答|答え)し?て(?:ください|下さい)"
     r"|请[^。]{0,30}回答|回答[^。]{0,6}问题|답변?(?:하세요|해 ?주세요)",
     re.IGNORECASE,
@@ -99,7 +144,14 @@ def is_instruction(text: str) -> bool:
     sentence = match[1] if match else ""
     if _PERSONA.match(sentence) or _ANSWER_VERB.search(sentence):
         return True
-    return bool(_DIRECTS.match(sentence) and _ABOUT_THE_TASK.search(sentence))
+    return bool(_DIRECTS.match(sentence) and _ABOUT_THE_TASK.search(_SPEAKS_TO_A_READER.sub("", sentence)))
+
+
+def is_answered(text: str) -> bool:
+    """Whether the text after a question's label holds its answer too, as a FAQ's does."""
+    answer = ANSWER_LABEL.search(text, 0, 1000)
+    said = text[answer.end() : answer.end() + 300].strip().partition("\n")[0] if answer else ""
+    return bool(said) and "step by step" not in said
 
 
 def asks(text: str) -> bool:
