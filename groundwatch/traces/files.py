@@ -68,7 +68,7 @@ def _read_file(path: Path, exports: Exports) -> bool:
     """False if it is no OTLP export."""
     name = path.name.lower().removesuffix(".gz")
     if name.endswith(_JSON):
-        return _read_json(_contents(path), exports)
+        return _read_json(path, exports)
     if not name.endswith(_PROTOBUF):
         return False
     if name.rpartition(".")[0].endswith("logs"):
@@ -87,15 +87,21 @@ def _contents(path: Path) -> bytes:
     return data
 
 
-def _read_json(data: bytes, exports: Exports) -> bool:
+def _read_json(path: Path, exports: Exports) -> bool:
+    data = _contents(path)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", "replace").encode()
     found = False
-    for export in _NEXT_EXPORT.split(data):
-        if signal := _SIGNAL.search(export):
-            found = True
+    parts = _NEXT_EXPORT.split(data)
+    for number, export in enumerate(parts, 1):
+        if not (signal := _SIGNAL.search(export)):
+            continue
+        found = True
+        try:
             if signal[1].lower() == b"spans":
                 exports.spans += decode_spans(traces_from_json(export).SerializeToString())
             else:
                 exports.logs += decode_logs(logs_from_json(export).SerializeToString())
+        except InputError as error:
+            exports.faults.append(f"{path}, export {number}: {error}" if len(parts) > 1 else f"{path}: {error}")
     return found

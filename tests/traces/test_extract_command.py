@@ -55,6 +55,14 @@ def test_a_broken_file_is_named_and_costs_no_other(tmp_path):
     assert (done.returncode, "cut.pb: not OTLP protobuf" in done.stderr, '"answer"' in done.stdout) == (2, True, True)
 
 
+def test_a_broken_line_costs_none_after_it(tmp_path):
+    line = json.dumps(json.loads(JSON_EXPORT))
+    (tmp_path / "collector.jsonl").write_text(f"{line[:-99]}\n{line}\n")
+    exports = read_exports([tmp_path])
+    assert len(exports.spans) == len(read_exports([RECORDINGS / "vercel-ai6-tool" / "01.json"]).spans)
+    assert ["export 1" in fault for fault in exports.faults] == [True]
+
+
 @pytest.mark.parametrize(("path", "message"), [("absent", "no such file"), (".", "found no OTLP export")])
 def test_nothing_to_read_is_bad_input(tmp_path, path, message):
     done = extract(path, cwd=tmp_path)
