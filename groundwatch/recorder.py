@@ -46,7 +46,7 @@ class Recorder:
         self._endpoint = endpoint
         self._token = token
         self._details = {"version": version, "environment": environment}
-        self._provider = tracer_provider
+        self._provider = None if endpoint else tracer_provider
         self._lock = threading.Lock()
 
     def interaction(
@@ -132,7 +132,7 @@ class Recording:
         """
         self._unreadable += 1
         with _never_raising():
-            added = [as_chunk(chunk) for chunk in ([chunks] if isinstance(chunks, str) else chunks)]
+            added = [as_chunk(chunk) for chunk in ([chunks] if isinstance(chunks, str | Mapping) else chunks)]
             self._chunks = (self._chunks or []) + added
             self._unreadable -= 1
 

@@ -1,8 +1,10 @@
 import asyncio
 import os
+import re
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,8 +16,10 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from groundwatch import Chunk, Recorder
 from groundwatch.traces.extraction import Extractor
+from groundwatch.traces.files import Exports
 from groundwatch.traces.options import ExtractionOptions
 from groundwatch.traces.otlp import decode_spans
+from groundwatch.traces.second_records import extract_all
 from harness.fake_model import FakeModel
 from tests.traces.library import ANSWER, CHUNKS, QUESTION, content, template
 
@@ -172,10 +176,38 @@ def test_with_an_endpoint_it_sends_by_itself(model, monkeypatch):
     assert content(EXTRACTOR.extract([span for *_, body in model.exports for span in decode_spans(body)])) == EXPECTED
 
 
+def test_an_endpoint_outranks_a_tracer_provider(app, model):
+    recorder = Recorder(endpoint=model.url, tracer_provider=app.provider)
+    recorder.record(QUESTION, CHUNKS, ANSWER)
+    recorder.flush(60)
+    assert model.exports
+    assert not app.exporter.get_finished_spans()
+
+
+def test_a_lone_mapping_is_one_chunk_and_not_its_keys(app):
+    app.recorder.record(QUESTION, {"id": "fees", "text": CHUNKS[0]}, ANSWER)
+    assert content(app.extract()) == [(QUESTION, CHUNKS[:1], ANSWER)]
+
+
 def run_script(script, **env):
     return subprocess.run(
         [sys.executable, "-c", script], env=os.environ | env, capture_output=True, text=True, timeout=120, check=True
     ).stdout
+
+
+def test_the_example_in_the_docs(model):
+    page = (Path(__file__).parents[2] / "docs" / "reading-traces.md").read_text()
+    (example,) = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert run_script(example, OTEL_EXPORTER_OTLP_ENDPOINT=model.url) == "It lasts 21 days."
+    exports = Exports([span for *_, body in model.exports for span in decode_spans(body)])
+    first, second = extract_all(EXTRACTOR, exports.by_trace())
+    assert content(first) == [("How long does a loan last?", ["A loan lasts 21 days."], "It lasts 21 days.")]
+    assert content(second) == [("Can I renew it?", ["A loan can be renewed twice."], "Yes, twice.")]
+    assert (first.app, first.interactions[0].version, first.interactions[0].session_id) == (
+        "library-help",
+        "1.4.0",
+        "s-17",
+    )
 
 
 def test_it_joins_a_global_provider_that_is_set_up_after_it():
