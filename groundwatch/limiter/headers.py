@@ -19,10 +19,11 @@ def advertised_limits(headers: Mapping[str, str]) -> dict[str, float]:
         if not (limit := _number(headers.get(f"x-ratelimit-limit-{unit}"))):
             continue
         # The same header holds a minute's limit or a day's. The time to refill what was used tells which.
+        # Up to a minute it may just as well be the rest of a fixed window, and a wrong daily limit stops all work.
         remaining = _number(headers.get(f"x-ratelimit-remaining-{unit}"))
         refill = _duration(headers.get(f"x-ratelimit-reset-{unit}")) or 0
         used = 0 if remaining is None else limit - remaining
-        is_daily = used > 0 and abs(refill * limit / used / DAY - 1) < 0.5 and refill not in (1, 10, 60)
+        is_daily = used > 0 and refill > 61 and abs(refill * limit / used / DAY - 1) < 0.5
         limits[per_day if is_daily else per_minute] = limit
     return limits
 

@@ -230,6 +230,7 @@ def headers(unit, limit, remaining, reset):
         (headers("requests", 14400, 14370, "2m59.56s"), {"rpd": 14400}),
         (headers("requests", 1000, 999, "1m26.4s"), {"rpd": 1000}),
         (headers("requests", 1500, 1499, "60"), {"rpm": 1500}),
+        (headers("requests", 2000, 1999, "43s"), {"rpm": 2000}),
         (headers("requests", 600, 49, "100ms"), {"rpm": 600}),
         (headers("tokens", -1, -1, 0), {}),
         (headers("tokens", "nan", "", "soon"), {}),

@@ -103,6 +103,14 @@ def test_nothing_but_429s_ends_as_an_outage(server, monkeypatch):
         asyncio.run(run())
 
 
+def test_a_tiny_retry_after_that_never_helps_is_no_storm(server, monkeypatch):
+    monkeypatch.setattr(route, "STORM_SECONDS", 2)
+    server.script = lambda _: fails(429, headers={"retry-after-ms": "1"})
+    with pytest.raises(JudgeUnavailable, match="HTTP 429"):
+        score_all(server, [])
+    assert len(server.requests) < 35
+
+
 def test_questions_are_not_paid_for_while_embeddings_are_down(server):
     async def run():
         async with started(server.base_url, embeddings="api") as judge:

@@ -161,7 +161,9 @@ class Route:
             self._limiter.narrow()
         if fault.kind == "rate_limit":
             self._rate_limited_since = self._rate_limited_since or time.monotonic()
-            self._limiter.pause(advised or min(20, 0.5 + (time.monotonic() - self._rate_limited_since) / 2))
+            refused_for = time.monotonic() - self._rate_limited_since
+            # Advice that keeps failing counts for less and less, or a wait of a few milliseconds would be a storm.
+            self._limiter.pause(max(advised, min(20, refused_for / 4)) if advised else min(20, 0.5 + refused_for / 2))
             if self._in_storm():
                 self._health.note_failure()
         elif advised and fault.kind == "server":
