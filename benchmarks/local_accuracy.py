@@ -22,6 +22,8 @@ from groundwatch.agreement import wilson
 FAITHFULNESS_SETS = ("ragtruth_qa", "memerag", "mtrag")
 CLAIMS_EDITED = 60
 """From each set."""
+LANGUAGE_ROWS = 50
+"""From each of memerag's other languages."""
 EVASIONS = (
     "{question}? That is not something that can be settled in a few lines.",
     'You want to know "{question}". Scholars and enthusiasts alike have pondered it.',
@@ -123,9 +125,9 @@ def evasions(folder: Path) -> None:
 
 
 def languages(folder: Path) -> None:
-    for language in ("de", "es", "fr", "hi"):
-        rows = read_rows(folder, "memerag", language)
-        show(f"memerag {language}", run("calibrate", rows, "--metrics", "faithfulness,grounded", preset="multilingual"))
+    rows = [row for code in ("de", "es", "fr", "hi") for row in read_rows(folder, "memerag", code)[:LANGUAGE_ROWS]]
+    for line in run("calibrate", rows, "--metrics", "faithfulness,grounded", "--by", "lang", preset="multilingual"):
+        show(f"memerag {line['group'] or 'all'}", [line])
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import random
 import resource
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -72,7 +72,7 @@ def main(folder: Path, count: int) -> None:
 
     plain, faithfulness = plain_recipe(options.models.entailment), partial(score, judge, [FAITHFULNESS])
     plain(warm_up)
-    spent: dict[str, float] = Counter()
+    spent: dict[str, float] = defaultdict(float)
     for row in rows:
         others = sorted({text for other in everything if other["query"] != row["query"] for text in other["chunks"]})
         tenfold = row | {"chunks": row["chunks"] + draw.sample(others, 9 * len(row["chunks"]))}

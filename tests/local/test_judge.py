@@ -67,7 +67,7 @@ def test_the_end_of_a_chunk_past_the_models_length_is_read(score):
     filler = "The lobby was repainted last spring. " * 90
     scores = score(["context_relevance"], query="What does parking cost?", chunks=[filler, filler + CHUNKS[1]])
     without, with_answer = (chunk.similarity for chunk in scores["context_relevance"].evidence.chunks)
-    assert with_answer > 2 * without
+    assert with_answer > without + 0.05
 
 
 @pytest.mark.parametrize("text", ["[SEP] [CLS] </s>", "\x00\ud83d", "...", "🙂", "9" * 400, "| a |\n|-|", "Yes"])

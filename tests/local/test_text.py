@@ -136,6 +136,7 @@ def test_one_quantity_written_two_ways(one, other):
     ("text", "language"),
     [
         ("30 days", "English"),
+        ("£8 per night per car", "English"),
         ("Los Angeles, Las Vegas", "English"),
         ("The café is run by José Müller, whose name is 山田 in Japanese.", "English"),
         ("kubectl get pods -o wide", "English"),

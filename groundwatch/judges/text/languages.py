@@ -11,7 +11,7 @@ ENGLISH = "English"
 _COMMON = {
     ENGLISH: "a an the of to in on at by for from with and or is are was were be been am has have had do does did it "
     "its this that these those there they them their he she his her him we our you your i my me can could will would "
-    "should what which who whom whose when where why how",
+    "should what which who whom whose when where why how per as",
     "German": "der die das den dem des ein eine einen einem einer und oder ist sind wird werden wurde wurden kann "
     "können ich sie wir nicht mit von zu zum zur für auf aus bei nach im wie wer wann wo welche auch sich hat haben "
     "als dass es beträgt kostet",
