@@ -5,6 +5,7 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from groundwatch.errors import SettingsError
+from groundwatch.judges.local.entailment import Entailment
 from groundwatch.judges.local.models import CrossEncoder, Embedder, cosine, prepare
 from groundwatch.judges.local.options import PRESETS
 
@@ -56,7 +57,11 @@ def test_the_end_of_a_long_text_moves_its_embedding(score):
 @pytest.mark.slow
 def test_converted_models_agree_with_pytorch(score):
     """`cpu:0` takes the path of a GPU: the model as sentence-transformers loads it."""
-    for name in (NAMES.entailment, NAMES.reranker, NAMES.answering):
+    converted, original = (Entailment(NAMES.entailment, device) for device in ("cpu", "cpu:0"))
+    for premise in (PAIR[1], PAIR[1] * 9):
+        for claim in ("Parking costs £8.", "Parking is free."):
+            assert converted.infer(premise, claim) == pytest.approx(original.infer(premise, claim), abs=0.1)
+    for name in (NAMES.reranker, NAMES.answering):
         for pair in (PAIR, (PAIR[1] * 9, PAIR[0])):
             assert CrossEncoder(name, "cpu").logits(*pair) == pytest.approx(
                 CrossEncoder(name, "cpu:0").logits(*pair), abs=0.7

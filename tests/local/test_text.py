@@ -125,6 +125,7 @@ def test_a_no_about_the_world_is_no_refusal(answer):
         ("1.5 million", "1,500,000"),
         ("12%", "twelve percent"),
         ("٣٠", "30"),
+        ("三十五天", "35天"),
     ],
 )
 def test_one_quantity_written_two_ways(one, other):

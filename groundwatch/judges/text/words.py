@@ -21,6 +21,7 @@ _TOKEN = re.compile(
     rf"|(?:(?![{UNSPACED}]){LETTER})+(?:['’](?:t|s|re|ve|ll|d|m)\b)?"
 )
 _NEGATES_NOTHING = re.compile(r"^No,|\bnot (?=only\b|just\b)|(?<=whether )or not\b|\b[Nn]o\. ?(?=\d)")
+_HAN_NUMBER = re.compile("[一二三四五六七八九十][一二三四五六七八九十百千]{1,6}")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _NEGATIONS = vocabulary(
     "not no never cannot none neither nor without nothing nobody nicht kein keine keinen nie pas jamais aucun "
@@ -82,7 +83,8 @@ class Word:
 
 
 def read_words(text: str) -> list[Word]:
-    tokens = _TOKEN.findall(_NEGATES_NOTHING.sub("", unicodedata.normalize("NFKC", text)))
+    text = _NEGATES_NOTHING.sub("", unicodedata.normalize("NFKC", text))
+    tokens = _TOKEN.findall(_HAN_NUMBER.sub(_han_value, text))
     words: list[Word] = []
     index = 0
     while index < len(tokens):
@@ -150,6 +152,13 @@ def _number(tokens: list[str], start: int) -> tuple[list[Word], int]:
         return [], end
     key = value if isinstance(value, str) else f"{value:.12g}"
     return [Word(key, "number", " ".join(tokens[start:end]), unit)], end
+
+
+def _han_value(match: re.Match[str]) -> str:
+    total = digit = 0
+    for value in map(int, map(unicodedata.numeric, match[0])):
+        total, digit = (total + (digit or 1) * value, 0) if value >= 10 else (total, digit * 10 + value)
+    return f" {total + digit} "
 
 
 def _digits(token: str) -> float | str:
