@@ -62,7 +62,7 @@ def test_converted_models_agree_with_pytorch(score):
         for claim in ("Parking costs £8.", "Parking is free."):
             assert converted.infer(premise, claim) == pytest.approx(original.infer(premise, claim), abs=0.1)
     for name in (NAMES.reranker, NAMES.answering):
-        for pair in (PAIR, (PAIR[1] * 9, PAIR[0])):
+        for pair in ((PAIR[0], "Parking costs £8 per night."), (PAIR[0], "The lobby was repainted. " * 20)):
             assert CrossEncoder(name, "cpu").logits(*pair) == pytest.approx(
                 CrossEncoder(name, "cpu:0").logits(*pair), abs=0.7
             )
