@@ -162,7 +162,9 @@ class Detector:
         line = baseline.mean - tolerance - baseline.scores.error / 2
         if baseline.settled:
             lasting_slack = max(0.0, tolerance - 2 * baseline.swing - baseline.scores.error)
-            present_slack = max(lasting_slack, _TRUST_IN_PRESENT * min(tolerance, baseline.present.mean - line))
+            # With little traffic the present spans whole days, and so is no mere peak of a daily cycle.
+            trust = 1.0 if self._scores_a_second(over_at_least=DAY) * DAY < baseline.present.n else _TRUST_IN_PRESENT
+            present_slack = max(lasting_slack, trust * min(tolerance, baseline.present.mean - line))
         else:
             # Until a whole day is in, the baseline may have been learned at the top of a daily cycle.
             line -= tolerance / 2
