@@ -7,6 +7,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from groundwatch.errors import ServerUnavailable
+from groundwatch_consumers.store import searching
 from groundwatch_service.api.evaluations import Filters
 from groundwatch_service.settings.model import Settings
 from harness.evaluations import ANSWER, CHUNK, QUERY, make_evaluation, put
@@ -24,6 +25,20 @@ def test_a_page_has_the_promised_shape_and_new_arrivals_do_not_shift_the_next(st
     put(store, make_evaluation())
     last = api.ok("GET", "/evaluations", limit=100, cursor=page["next"])
     assert ([item["id"] for item in last["items"]], last["next"]) == (["e0"], None)
+
+
+def test_a_search_that_stops_early_says_so_and_goes_on(store, api, monkeypatch):
+    monkeypatch.setattr(searching, "_SIFTED_AT_ONCE", 4)
+    monkeypatch.setattr(searching, "MOST_SIFTED", 8)
+    put(store, make_evaluation(id="old", time=1, query="A Zeppelin?"), *(make_evaluation(time=n) for n in range(2, 12)))
+    first = api.ok("GET", "/evaluations", text="zeppelin")
+    last = api.ok("GET", "/evaluations", text="zeppelin", cursor=first["next"])
+    assert (first["items"], [item["id"] for item in last["items"]], last["next"]) == ([], ["old"], None)
+    assert api.ok("GET", "/exports/evaluations", text="zeppelin").json()["id"] == "old"
+    page = api.get("/evaluations?text=zeppelin").text
+    assert f'cursor={first["next"]}">Search further' in page
+    assert "No evaluation matches" not in page
+    assert "Search further" not in api.get(f"/evaluations?text=zeppelin&cursor={first['next']}").text
 
 
 def test_exports_hold_all_that_match_and_formulas_stay_text(store, api):

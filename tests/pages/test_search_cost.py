@@ -23,6 +23,9 @@ FILTERS = [
     {"sort": "worst", "metric": "grounded"},
     {"sort": "worst", "until": 10},
     {"sort": "worst", "until": 150},
+    {"text": "zeppelin"},
+    {"text": "zeppelin", "sort": "worst"},
+    {"feedback": "down"},
 ]
 
 
@@ -38,6 +41,8 @@ def steps(connection, wanted):
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_ten_times_the_evaluations_take_no_more_steps(store, monkeypatch):
     monkeypatch.setattr(searching, "_FEW", 20)
+    monkeypatch.setattr(searching, "_SIFTED_AT_ONCE", 20)
+    monkeypatch.setattr(searching, "MOST_SIFTED", 60)
     costs = []
     for numbers in (range(200), range(200, 2000)):
         for_each = (

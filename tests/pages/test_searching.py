@@ -76,8 +76,9 @@ def expected(everything, wanted):
 
 
 def paged(connection, wanted, limit):
-    places = []
-    while page := search(connection, wanted, places[-1] if places else None, limit):
+    places, after = search(connection, wanted, None, limit)
+    while after:
+        page, after = search(connection, wanted, after, limit)
         assert len(page) <= limit
         places += page
     return [one.interaction.id for one in load_evaluations(connection, [place.number for place in places])]
@@ -86,6 +87,8 @@ def paged(connection, wanted, limit):
 @pytest.mark.parametrize("few", [6, 2000])
 def test_every_plan_pages_through_just_what_matches(store, monkeypatch, few):
     monkeypatch.setattr(searching, "_FEW", few)
+    monkeypatch.setattr(searching, "_SIFTED_AT_ONCE", few)
+    monkeypatch.setattr(searching, "MOST_SIFTED", 3 * few)
     rng = random.Random(3)
     everything = [evaluation(rng, n) for n in range(90)]
     for one in everything:  # One by one, so that their numbers are in this order.

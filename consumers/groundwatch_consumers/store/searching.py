@@ -20,6 +20,10 @@ from groundwatch_consumers.store.tables import evaluations, scores, texts
 _FEW = 2000
 """So many rows can be sorted in a few milliseconds."""
 
+MOST_SIFTED = 25_000
+"""Text and feedback have no index, so one search looks for them in no more evaluations than this."""
+_SIFTED_AT_ONCE = 1000
+
 _UNINDEXED_VALUE = scores.c.value + 0
 
 Conditions = list[ColumnElement[bool]]
@@ -54,14 +58,18 @@ class Place(NamedTuple):
     number: int
 
 
-def search(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
-    if wanted.status in ("failed", "not_applicable"):
-        return _without_value(connection, wanted, after, limit)
-    if wanted.sort == "newest" or wanted.status == "shed":
-        return _newest(connection, wanted, after, limit)
-    if _are_few(connection, select(evaluations.c.number).where(*_indexed(wanted))):
-        return _worst_of_few(connection, wanted, after, limit)
-    return _worst_of_many(connection, wanted, after, limit)
+class Found(NamedTuple):
+    places: list[Place]
+    next: Place | None
+    """Where to go on from; None at the end. A search that stopped at `MOST_SIFTED` has one though its page is short."""
+
+
+def search(connection: Connection, wanted: Search, after: Place | None, limit: int) -> Found:
+    if sieve := _unindexed(wanted):
+        places, stopped_at = _sift(connection, wanted, sieve, after, limit + 1)
+    else:
+        places, stopped_at = _in_order(connection, wanted, after, limit + 1), None
+    return Found(places[:limit], places[limit - 1] if len(places) > limit else stopped_at)
 
 
 def find_evaluations(connection: Connection, ids: list[str]) -> list[StoredEvaluation]:
@@ -69,6 +77,30 @@ def find_evaluations(connection: Connection, ids: list[str]) -> list[StoredEvalu
     found = select(evaluations.c.id, evaluations.c.number).where(evaluations.c.id.in_(ids))
     numbers = {row.id: row.number for row in connection.execute(found)}
     return load_evaluations(connection, [numbers[id_] for id_ in ids if id_ in numbers])
+
+
+def _sift(connection: Connection, wanted: Search, sieve: Conditions, after: Place | None, enough: int) -> Found:
+    kept: list[Place] = []
+    for _ in range(MOST_SIFTED // _SIFTED_AT_ONCE):
+        places = _in_order(connection, wanted, after, _SIFTED_AT_ONCE)
+        among = evaluations.c.number.in_([place.number for place in places])
+        matches = set(connection.scalars(select(evaluations.c.number).where(among, *sieve)))
+        kept += [place for place in places if place.number in matches]
+        after = places[-1] if len(places) == _SIFTED_AT_ONCE else None
+        if after is None or len(kept) >= enough:
+            break
+    return Found(kept, after)
+
+
+def _in_order(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
+    """By all the filters but text and feedback."""
+    if wanted.status in ("failed", "not_applicable"):
+        return _without_value(connection, wanted, after, limit)
+    if wanted.sort == "newest" or wanted.status == "shed":
+        return _newest(connection, wanted, after, limit)
+    if _are_few(connection, select(evaluations.c.number).where(*_indexed(wanted))):
+        return _worst_of_few(connection, wanted, after, limit)
+    return _worst_of_many(connection, wanted, after, limit)
 
 
 def _newest(connection: Connection, wanted: Search, after: Place | None, limit: int) -> list[Place]:
@@ -155,15 +187,20 @@ def _indexed(wanted: Search, *, seek: bool = True) -> Conditions:
 
 
 def _on_evaluations(wanted: Search, *, seek: bool = True) -> Conditions:
-    c = evaluations.c
     conditions = _indexed(wanted, seek=bool(wanted.trace_id) or (seek and wanted.status != "shed"))
-    if wanted.status == "shed":
-        conditions.append(IS_SHED)
+    return [*conditions, IS_SHED] if wanted.status == "shed" else conditions
+
+
+def _unindexed(wanted: Search) -> Conditions:
+    """By subqueries of one value, which no planner turns into a scan of their tables."""
+    c = evaluations.c
+    conditions: Conditions = []
     if wanted.feedback:
-        conditions.append(exists().where(feedback.c.trace_id == c.trace_id, feedback.c.rating == wanted.feedback))
+        rating = select(feedback.c.rating).where(feedback.c.trace_id == c.trace_id).scalar_subquery()
+        conditions.append(rating == wanted.feedback)
     if wanted.text:
-        holds_it = texts.c.searchable.contains(wanted.text.casefold(), autoescape=True)
-        conditions.append(exists().where(texts.c.evaluation == c.number, holds_it))
+        text = select(texts.c.searchable).where(texts.c.evaluation == c.number).scalar_subquery()
+        conditions.append(text.contains(wanted.text.casefold(), autoescape=True))
     return conditions
 
 

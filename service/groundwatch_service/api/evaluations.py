@@ -15,7 +15,7 @@ from groundwatch_consumers.store.reading import StoredEvaluation, load_evaluatio
 from groundwatch_consumers.store.searching import Place, Search, find_evaluations, search
 from groundwatch_service.api.backend import Backend, Given, found, new_router
 from groundwatch_service.api.downloads import DOWNLOAD, Format, csv_download, every_item, iso, json_lines_download
-from groundwatch_service.api.parameters import Moment, Number, Page, Paging, QueryModel, Seconds, TraceId
+from groundwatch_service.api.parameters import Moment, Number, Page, Paging, QueryModel, Seconds, TraceId, cursor_after
 
 router = new_router("evaluations")
 
@@ -63,12 +63,13 @@ class Export(Filters):
 @router.get("/evaluations")
 def list_evaluations(backend: Given, listing: Annotated[Listing, Query()]) -> Page[EvaluationItem]:
     """`min_score`, `max_score`, `status` and `sort=worst` are about `metric`, which for bounds and order is
-    faithfulness unless given."""
+    faithfulness unless given. One request looks for `text` or `feedback` in a bounded number of evaluations, so
+    follow `next` even from a page that is short or empty."""
     after = listing.after(tuple[Seconds, Seconds, Number])
     with backend.store.read() as connection:
-        places, next_ = listing.cut(search(connection, listing, after and Place(*after), listing.limit + 1), tuple)
+        places, next_ = search(connection, listing, after and Place(*after), listing.limit)
         stored = load_evaluations(connection, [place.number for place in places])
-        return Page(items=as_items(backend, connection, stored), next=next_)
+        return Page(items=as_items(backend, connection, stored), next=cursor_after(next_) if next_ else None)
 
 
 @router.get("/evaluations/{evaluation_id}")

@@ -91,7 +91,8 @@ def worst_of(backend: Backend, incident: Incident, *, before: bool) -> Search:
 
 def _first(connection: Connection, wanted: Search) -> list[StoredEvaluation]:
     """Different queries where there are some, since one question five times over tells little."""
-    stored = load_evaluations(connection, [place.number for place in search(connection, wanted, None, 4 * _EXAMPLES)])
+    places = search(connection, wanted, None, 4 * _EXAMPLES).places
+    stored = load_evaluations(connection, [place.number for place in places])
     distinct: dict[str, StoredEvaluation] = {}
     for one in stored:
         distinct.setdefault(one.interaction.query or one.interaction.id, one)

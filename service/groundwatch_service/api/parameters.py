@@ -79,8 +79,11 @@ class Paging(QueryModel):
         """A page and its `next`, from rows that were read with a limit of one more."""
         if len(rows) <= self.limit:
             return rows, None
-        last = json.dumps(place(rows[self.limit - 1]), separators=(",", ":"))
-        return rows[: self.limit], base64.urlsafe_b64encode(last.encode()).decode().rstrip("=")
+        return rows[: self.limit], cursor_after(place(rows[self.limit - 1]))
+
+
+def cursor_after(place: tuple[object, ...]) -> str:
+    return base64.urlsafe_b64encode(json.dumps(place, separators=(",", ":")).encode()).decode().rstrip("=")
 
 
 class AppPaging(Paging):
@@ -90,7 +93,7 @@ class AppPaging(Paging):
 class Page(Model, Generic[T]):
     items: Sequence[T]
     next: str | None
-    """The cursor of the next page; null on the last."""
+    """The cursor of the next page; null on the last. Only this tells the end: a page may be short, or empty."""
 
 
 @cache

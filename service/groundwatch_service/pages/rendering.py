@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from groundwatch.monitoring.records import Incident
 from groundwatch_consumers.store.incidents import list_incidents
+from groundwatch_consumers.store.searching import MOST_SIFTED
 from groundwatch_service.api.app_models import App, MetricState
 from groundwatch_service.api.backend import HEADERS, Backend, JsonRoute
 from groundwatch_service.api.downloads import iso
@@ -48,6 +49,7 @@ class Templates:
         }
         self._environment.globals |= {
             "root": self._root,
+            "most_sifted": MOST_SIFTED,
             "url": self._url,
             "amended": self._amended,
             "worst_first": self._worst_first,
