@@ -28,6 +28,8 @@ class Reading(Record):
     floor: float | None = None
     below_floor: bool = False
     """The recent mean is under the fixed floor. This is an alert of its own, and no drift."""
+    failing: bool = False
+    """A bug keeps the app's detectors from taking scores, so they are blind, and all else here is as it last stood."""
 
 
 class Observation(Record):

@@ -1,5 +1,6 @@
 """Watches one app: feeds its detectors, and makes one incident of whatever drifts together."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,10 +12,12 @@ from groundwatch.monitoring.detector import Detector
 from groundwatch.monitoring.diagnosis import diagnose
 from groundwatch.monitoring.moments import Moments
 from groundwatch.monitoring.options import DriftOptions
-from groundwatch.monitoring.records import Cause, Incident, Observation, Reading
+from groundwatch.monitoring.records import Cause, Diagnosis, Incident, Observation, Reading
 from groundwatch.monitoring.repeats import Repeats, query_key
 from groundwatch.monitoring.series import Series
 from groundwatch.monitoring.slices import slices_of
+
+logger = logging.getLogger(__name__)
 
 History = Callable[[float, float, int], list[Observation]]
 """The newest so many observations from one time up to another, oldest first."""
@@ -176,7 +179,12 @@ class Watch:
         after = self._history(start, until + _AN_INSTANT, _OBSERVATIONS_AFTER)
         state.diagnose_at = state.scores_in_incident + min(5 + state.scores_in_incident // 3, _MOST_BETWEEN_DIAGNOSES)
         drifting = [shift for shift in incident.shifts if shift.metric in state.drifting]
-        diagnosis = diagnose(drifting, before, after, self._metrics, self._options)
+        try:
+            diagnosis = diagnose(drifting, before, after, self._metrics, self._options)
+        except Exception as error:  # The alert matters more than its cause.
+            logger.exception("The diagnosis of incident %s failed.", incident.id)
+            explanation = f"The diagnosis failed with {type(error).__name__}. The monitor's log shows where."
+            diagnosis = Diagnosis(cause="unknown", explanation=explanation)
         return incident.model_copy(update={"diagnosis": diagnosis})
 
     def _end(self, incident: Incident) -> None:

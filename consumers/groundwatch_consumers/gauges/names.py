@@ -41,7 +41,7 @@ RELEASED = _name("version_first_seen_timestamp_seconds", "app version", "When th
 HISTOGRAM = _name("score", "app metric", "Scores, weighted by the sampling, with trace ids as exemplars.", "histogram")
 
 DRIFT_ACTIVE = _name("drift_active", "app metric", "1 while the metric has drifted from its baseline.")
-DRIFT_ARMED = _name("drift_armed", "app metric", "0 while the detector is still learning, and so cannot alarm.")
+DRIFT_ARMED = _name("drift_armed", "app metric", "0 while the detector is learning or failing, and so cannot alarm.")
 DRIFT_LEARNED = _name("drift_learned_ratio", "app metric", "The share that the detector has of the scores it needs.")
 DRIFT_DETECTION = _name("drift_detection_seconds", "app metric", "How long a drop of 0.10 would take to see.")
 BASELINE = _name("baseline", "app metric", "The mean that is normal.")

@@ -17,7 +17,9 @@ _UNSCORABLE: dict[Counted, str] = {
     "incomplete": "Its traces arrive incomplete.",
     "too_large": "Its traces are too large.",
 }
+WATCH_FAILED = "watch_failed"
 _CAUSES = {
+    WATCH_FAILED: "Its scores are stored, but its detectors fail on them. The monitor's log shows where.",
     **{str(name): text for name, text in (_OUTAGES | _UNSCORABLE).items()},
     "failed": "The judge gives no usable verdicts.",
     "not_applicable": "The metrics apply to none of its interactions; their scores say why.",
@@ -95,4 +97,5 @@ class Sight:
 
     @property
     def _troubled(self) -> bool:
-        return self.cause in _OUTAGES or self.misses >= (_FEWEST_MISSES_AMONG_SCORES if self.scores else _FEWEST_MISSES)
+        enough = _FEWEST_MISSES_AMONG_SCORES if self.scores else _FEWEST_MISSES
+        return self.cause in (*_OUTAGES, WATCH_FAILED) or self.misses >= enough

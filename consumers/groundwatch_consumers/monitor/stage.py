@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from groundwatch.metrics.catalog import Catalog
@@ -109,7 +109,7 @@ class MonitorWorker:
     def _own_apps(self) -> list[str]:
         return apps_of(self._monitor.store, self._position.partition)
 
-    def _write(self, accepted: Iterable[str], checked: Iterable[str]) -> None:
+    def _write(self, accepted: set[str], checked: list[str]) -> None:
         monitor, options = self._monitor, self._monitor.options
         with monitor_transaction(monitor.store, self._position, self._next_offset) as transaction:
             apps: dict[str, App] = {}
@@ -123,7 +123,9 @@ class MonitorWorker:
             self._store_batch(transaction, app)
             for name in accepted:
                 if transaction.take_acceptance(name):
-                    app(name).watch.accept()
+                    app(name).accept()
+            for name in dict.fromkeys([*apps, *checked]):
+                app(name).settle()
             blind = [
                 app(name).sight.check(name, time.time(), self._opened_at, options.blind_seconds) for name in checked
             ]

@@ -9,7 +9,7 @@ from groundwatch.records import Skip, SkipReason, Usage
 from groundwatch_consumers.store.totals import Totals
 from groundwatch_service.api.backend import Model
 
-AppState = Literal["drifting", "watching", "learning", "silent"]
+AppState = Literal["drifting", "watching", "learning", "silent", "failing"]
 
 
 class Gauge(Model):
@@ -76,7 +76,7 @@ class Funnel(Model):
 class App(Model):
     name: str
     state: AppState
-    """`learning` cannot alert yet; `silent` has had no score for an hour."""
+    """`learning` cannot alert yet; `silent` has had no score for an hour; `failing` has a bug in its detectors."""
     newest_score_at: float | None
     seconds_to_detect: float | None
     """How long a drop of 0.10 would take to see."""

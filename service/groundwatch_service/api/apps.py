@@ -150,4 +150,6 @@ def _state(newest_score_at: float, leading: Reading | None, incidents: list[Inci
         return "drifting"
     if newest_score_at < time.time() - _SILENT_AFTER:
         return "silent"
+    if leading and leading.failing:
+        return "failing"
     return leading.state if leading else "learning"
