@@ -1,6 +1,6 @@
 """Scores as `gen_ai.evaluation.result` events, for an OTLP backend to show on their traces.
 
-The events hold no query, chunk or answer, so a backend that is groundwatch finds nothing in them to score.
+The events hold no query, chunk or answer, and groundwatch's own receiver drops them, so they cannot loop.
 """
 
 from base64 import b64encode
