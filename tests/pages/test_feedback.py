@@ -12,6 +12,7 @@ def test_feedback_shows_whether_it_came_before_or_after_the_scores(store, api):
         api.ok("POST", "/feedback", {"trace_id": late.hex, "rating": rating})
     assert {item["id"]: item["feedback"] for item in api.every("/evaluations")} == {"early": "down", "late": "up"}
     assert "thumbs down" in api.get("/evaluations/early").text
+    assert "feedback=down&amp;since=24h" in api.get("/feedback").text
     counts = api.ok("GET", "/feedback")["items"]
     assert sorted(tuple(some.values()) for some in counts) == [("bank", True, "down", 1), ("bank", True, "up", 1)]
 

@@ -35,10 +35,7 @@ async function call(form, submitter) {
   });
   const result = await reply.json().catch(() => ({}));
   if (reply.ok) return result;
-  const detail = Array.isArray(result.detail)
-    ? result.detail.map((problem) => `${problem.loc.at(-1)}: ${problem.msg}`).join("; ")
-    : result.detail;
-  throw new Error(detail ?? `The server answered ${reply.status}.`);
+  throw new Error(result.detail ?? `The server answered ${reply.status}.`);
 }
 
 // <form data-api="POST /labels" data-then="/next/{id}"> calls the API, then goes on, or else shows this page anew.
