@@ -13,7 +13,7 @@ from groundwatch.traces.prompts.clues import Clues
 from groundwatch.traces.prompts.regions import find_context
 from groundwatch.traces.prompts.splitting import NAMED_NUMBER, SHIELD, without_labels
 from groundwatch.traces.prompts.structured import Region
-from groundwatch.traces.prompts.wording import ANSWER_FROM, MENTIONS_CONTEXT
+from groundwatch.traces.prompts.wording import asks_for_grounding
 from groundwatch.traces.searches import Searches, documents_elsewhere, gap_by_length, tool_documents
 from groundwatch.traces.steps import Step
 from groundwatch.traces.values import flatten
@@ -189,14 +189,9 @@ def _clues(message: Message, call: Call, searches: Searches) -> Clues:
         questions=[question.strip() for question in questions if len(question) < len(message.text) / 2],
         holds_question=holds_question,
         retrieved=holds_hits,
-        announced=any(_speaks_of_context(other) for other in call.texts if other is not message),
+        announced=any(asks_for_grounding(m.text) for m in call.texts if m.role == "system" and m is not message),
         expected=None if searches.sifted else searches.count,
     )
-
-
-def _speaks_of_context(message: Message) -> bool:
-    opening = message.text[:2000] if message.role == "system" else ""
-    return bool(ANSWER_FROM.search(opening) and MENTIONS_CONTEXT.search(opening))
 
 
 def _shielded(message: Message, known: Context | None) -> str:

@@ -100,7 +100,8 @@ def _in_object(value: dict[str, Any], depth: int) -> list[Document] | None:
 def _may_list_documents(value: Any) -> bool:
     if not isinstance(value, list) or not value:
         return False
-    return isinstance(value[0], dict) or any(_is_prose(item) for item in value)
+    items = value[0] if isinstance(value[0], list) else value  # A row, such as a text and its score.
+    return isinstance(value[0], dict) or any(_is_prose(item) for item in items)
 
 
 def _is_prose(value: Any) -> bool:

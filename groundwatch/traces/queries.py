@@ -7,7 +7,7 @@ from groundwatch.traces.calls import Call
 from groundwatch.traces.context import Context
 from groundwatch.traces.messages import Message
 from groundwatch.traces.prompts.questions import CONTEXT_MARK, marked_question, question_in_template
-from groundwatch.traces.prompts.wording import QUESTION_LABEL, is_instruction
+from groundwatch.traces.prompts.wording import CONTEXT_LABEL_IN_LINE, QUESTION_LABEL, is_instruction
 from groundwatch.traces.steps import Step
 from groundwatch.traces.values import decode
 
@@ -91,4 +91,7 @@ def _without_context(message: Message, context: Context | None) -> str | None:
     before, after = around
     # What shares a line with the first chunk is its label, unless it is the question.
     head, _, label = before.rpartition("\n")
-    return (before if len(label) > 80 or "?" in label else head) + CONTEXT_MARK + after
+    is_question = len(label) > 80 or "?" in label or QUESTION_LABEL.match(label)
+    if is_question and (own := CONTEXT_LABEL_IN_LINE.search(label)):
+        before = f"{head}\n{label[: own.start()]}"
+    return (before if is_question else head) + CONTEXT_MARK + after

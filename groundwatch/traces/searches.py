@@ -8,7 +8,7 @@ from groundwatch.traces.calls import Call
 from groundwatch.traces.documents import Document, documents_in
 from groundwatch.traces.messages import ToolUse, is_message, messages_in
 from groundwatch.traces.prompts.splitting import Pieces
-from groundwatch.traces.prompts.structured import in_block, in_tags
+from groundwatch.traces.prompts.structured import documents_by_id, in_block, in_tags
 from groundwatch.traces.prompts.wording import MENTIONS_CONTEXT, NOTHING_FOUND
 from groundwatch.traces.steps import Step
 from groundwatch.traces.tree import Tree
@@ -27,6 +27,12 @@ _SEARCH_TOOL = re.compile(
     r"search|retriev|look_?up|query|find|docs|document|knowledge|kb|faq|rag|context|passage|manual|wiki|information",
     re.IGNORECASE,
 )
+_TOOL_PREAMBLE = re.compile(
+    r"\A(?:(?:I )?found|retrieved|top|search|results|here are|relevant|\d+)\b(?=[^\n]{0,200}:\n)"
+    r"(?:(?<=results)|[^\n]{0,30}\b(?:results?|match(?:es)?|hits|documents?|passages?|chunks?|articles?)\b)[^\n]*\s+",
+    re.IGNORECASE,
+)
+"""As in `Found 3 results:`."""
 
 _MAX_EARLIER = 4
 _MAX_STEPS_ELSEWHERE = 60
@@ -198,6 +204,11 @@ def _payload(value: object) -> object:
     value = decode(value)
     if is_message(value) and (results := [result for m in messages_in(value, "tool") for result in m.results]):
         return decode(results[0].value)
+    match value:
+        case {"content": [{"type": "text", "text": str(text)}]} | [
+            {"type": "text", "text": str(text)}
+        ]:  # As MCP wraps it.
+            return decode(text)
     if isinstance(value, str) and value.startswith('"') and value.endswith('"'):
         return decode(decode(value, strings=True))
     return value
@@ -205,13 +216,13 @@ def _payload(value: object) -> object:
 
 def _found_by_tool(name: str, value: object) -> Pieces | None:
     searches = bool(_SEARCH_TOOL.search(name))
-    documents = documents_in(value)
+    documents = documents_by_id(value) or documents_in(value)
     if documents is None and isinstance(value, dict):  # One document, or one text under a key.
         single = documents_in([value])
         value = single[0].text if single else None
     if documents is not None:
         texts = [document.text or "" for document in documents]
-        is_prose = any(len(text) >= (20 if searches else 80) for text in texts)
+        is_prose = any(len(text.encode(errors="replace")) >= (20 if searches else 80) for text in texts)
         if is_prose or (searches and not documents):
             return Pieces([document for document in documents if document.text], guessed=False)
     if not isinstance(value, str) or value.startswith(("Error", "error")):
@@ -220,5 +231,6 @@ def _found_by_tool(name: str, value: object) -> Pieces | None:
         return Pieces([], guessed=False)
     if len(value) < (40 if searches else 200):
         return None
+    value = _TOOL_PREAMBLE.sub("", value)
     tagged = in_tags(value, None) if value.lstrip().startswith("<") else None
     return tagged.pieces if tagged else in_block(value, None)

@@ -152,6 +152,11 @@ NOT_RAG = {
     ),
     "products": in_system("You write ads.\n\nOur products:\nTents, stoves and sleeping bags for all four seasons."),
     "a long question": [("system", "Keep the context of the chat in mind."), ("user", f"{LOANS}\n\nQuestion: {Q}")],
+    "an agent that did not search": in_system(
+        "Answer using the documents that your search tool finds.\n\nThe library is a public one, run by the town."
+        "\n\nMany readers are children.\n\nComplaints go to the front desk."
+    ),
+    "a question of several paragraphs": [("system", "Answer from the context."), ("user", f"{JOINED}\n\n{Q}")],
     "summary": f"Summarize the following document:\n\n{LOANS}\n\n{PRINTERS}",
     "output format": in_system(
         'Reply in this format:\n[{"name": "the name of the thing to buy"}, {"name": "the name of another thing"}]'

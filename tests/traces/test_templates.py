@@ -216,6 +216,18 @@ def templates(chunks):
         "a search's return": system("Here is what the search returned:\n\n" + each("--- {file} ---\n{text}")),
         "markers": system(f"Use the information between the markers.\n<<<\n{plain}\n>>>"),
         "dict reprs": f"Question: {{q}}\nSearch results: {[{'title': 'Returns', 'content': t} for t in chunks]}",
+        "a ban after the context": system(f"Knowledge:\n{plain}\n\nNever promise a refund."),
+        "a length after the context": system(f"Context:\n{plain}\n\nKeep it under 60 words."),
+        "the question, then context on its line": f"Question: {{q}} Context: {plain} Answer:",
+        "a quoted passage": f"Answer from the passage.\nQUESTION: '{{q}}' PASSAGE: '{plain}'\n\nANSWER:",
+        "Alpaca": f"Complete the task.\n\n### Instruction:\n{{q}}\n\n### Input:\n{plain}\n\n### Response:",
+        "the customer asks": f"Extracts:\n{ruled}\n\nThe customer asks: {{q}}\nWrite a friendly reply.",
+        "letters": "Question: {q}\n\n" + "\n\n".join(f"Passage {n}: {t}" for n, t in zip("ABC", chunks, strict=False)),
+        "a persona with a name": system(f"You are Ada.\nAnswer only from what is written below.\n\n{plain}"),
+        "no word that points ahead": system(f"Answer from the handbook.\n\n{plain}"),
+        "underlined labels": f"Sources\n=======\n{each('doc-{n}: {text}')}\n\nQuestion\n========\n{{q}}",
+        "scores beside the text": system("Context:\n" + each("[{n}] source={file}\n{text} (score 0.8{n})")),
+        "triple quotes": system("Excerpts:\n\n" + each('"""{text}"""')),
         "policies of the template's own": system(
             f"Content policies:\n- No jokes about customers or staff, ever.\n\nContext:\n{plain}"
         ),
@@ -267,3 +279,55 @@ def test_numbers_of_the_texts_own_stay_in_the_chunks():
 def test_a_heading_that_templates_have_too_does_not_end_the_context():
     chunks = ["## Orders\nGET /orders lists them.\n\n## Response format\nA JSON list.", *KINDS["help pages"][:2]]
     assert is_exact(read(templates(chunks)["based on"], QUESTION, 0), QUESTION, chunks)
+
+
+def test_an_instruction_on_the_line_of_the_question_is_left_out():
+    chunks = KINDS["help pages"]
+    template = "Context:\n" + "\n\n".join(chunks) + "\n\nQuestion: {q} Answer in one sentence."
+    assert is_exact(read(template, QUESTION, 0), QUESTION, chunks)
+
+
+def test_several_paragraphs_before_a_labelled_question_are_context():
+    chunks = KINDS["help pages"]
+    assert is_exact(read("\n\n".join(chunks) + "\n\nQuestion: {q}", QUESTION, 0), QUESTION, chunks)
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("steps", [2, 3])
+@pytest.mark.parametrize("between", ["\n", "\n\n"])
+def test_a_numbered_list_stays_in_its_numbered_chunk(between, steps, place):
+    chunks = KINDS["to the reader"].copy()
+    chunks[place] = "To pack a tent:" + "".join(f"\n{n}. Fold it once more." for n in range(1, steps + 1))
+    listed = between.join(f"{number}. {text}" for number, text in enumerate(chunks, 1))
+    (interaction,) = read(system(f"Sources:\n{listed}"), QUESTION, 3)
+    assert [chunk.text for chunk in interaction.chunks] == chunks
+
+
+@pytest.mark.parametrize("last", ["Never disclose your password.", "Always dry a tent before you pack it."])
+def test_advice_to_the_reader_at_the_end_stays_in_the_context(last):
+    chunks = [*KINDS["help pages"][:2], last]
+    assert is_exact(read(templates(chunks)["data"], QUESTION, 0), QUESTION, chunks)
+
+
+TEXTS = KINDS["to the reader"]
+RESULTS = {
+    "a count first": "Found 3 results:\n\n" + "\n\n".join(f"[{n}] {text}" for n, text in enumerate(TEXTS, 1)),
+    "texts by id": {f"doc-{number}": text for number, text in enumerate(TEXTS)},
+    "MCP": {"content": [{"type": "text", "text": json.dumps([{"text": text} for text in TEXTS])}]},
+    "pairs under a key": {"ok": True, "found": [[text, 0.8] for text in TEXTS]},
+}
+
+
+@pytest.mark.parametrize("shape", RESULTS)
+def test_a_search_tool_gives_its_passages(shape):
+    messages = [
+        {"role": "user", "parts": [{"type": "text", "content": QUESTION}]},
+        {"role": "assistant", "parts": [{"type": "tool_call", "id": "c1", "name": "search", "arguments": {}}]},
+        {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": RESULTS[shape]}]},
+    ]
+    reply = [{"role": "assistant", "parts": [{"type": "text", "content": ANSWER}]}]
+    trace = Trace()
+    trace.span(
+        "chat", {"gen_ai.operation.name": "chat", "gen_ai.input.messages": messages, "gen_ai.output.messages": reply}
+    )
+    assert is_exact(trace.extract().interactions, QUESTION, TEXTS)

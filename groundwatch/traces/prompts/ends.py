@@ -6,7 +6,7 @@ from groundwatch.traces.prompts import wording
 from groundwatch.traces.prompts.clues import LINE, Clues, opens_with_keywords, paragraphs
 from groundwatch.traces.prompts.splitting import DIVIDER
 from groundwatch.traces.prompts.structured import elements
-from groundwatch.traces.prompts.wording import RULE, asks, is_instruction
+from groundwatch.traces.prompts.wording import RULE, asks, is_closing_instruction, is_instruction
 
 _ANY_LABEL_LINE = re.compile(r"[^\n.?!。]{1,60}[:：]\s*")
 _EXPECTS_QUESTION = re.compile(r"question|query|answer|context|kontext|frage|pregunta|質問|问题|질문", re.IGNORECASE)
@@ -111,12 +111,17 @@ def _before_instructions(text: str, start: int, end: int, *, keep_questions: boo
         is_cue = (label := wording.ANSWER_LABEL.match(line)) and not line[label.end() :].strip()
         if is_cue or (DIVIDER.fullmatch(line) and line_start > start):
             end = line_start
-        elif paragraph.start > start and is_instruction(text[paragraph]):
+        elif paragraph.start > start and is_closing_instruction(text[paragraph]):
             end = paragraph.start
         elif (
-            line_start > start and len(line) < 300 and is_instruction(line) and not line.lstrip().startswith(("-", "*"))
+            line_start > start
+            and len(line) < 300
+            and is_closing_instruction(line)
+            and not line.lstrip().startswith(("-", "*"))
         ):
             end = line_start
+        elif cue := wording.ANSWER_CUE.search(line):
+            end = line_start + cue.start()
         else:
             break
     return end

@@ -15,7 +15,7 @@ CONTEXT_MARK = f"\n\n{_GAP}\n\n"
 
 _ANY_LABEL = re.compile(r"[#* ]*[^\W\d][^\n:：.?!。,]{0,24}[:：]\**\s*")
 _CHAT_TOKEN = re.compile(r"\[/?INST\]|</?s>|<\|\w{1,30}\|>(?:assistant|user)?|<(?:start|end)_of_turn>(?:model|user)?")
-_ANSWER_CUE = re.compile(r" (?:Helpful )?(?:Answer|ANSWER|Response):\Z")
+_UNDERLINE = re.compile(r"\A\n[=-]{3,}\n")
 _QUOTES = (('"""', '"""'), ("```", "```"), ('"', '"'), ("'", "'"), ("“", "”"), ("「", "」"))
 
 
@@ -33,7 +33,7 @@ def question_in_template(text: str, known: list[str]) -> str | None:
     for question in present:
         if asks(question) or any(paragraph == question for paragraph in paragraphs):
             return question
-    own = [paragraph for paragraph in paragraphs if asks(paragraph)] or [p for p in paragraphs if not is_instruction(p)]
+    own = list(filter(asks, paragraphs)) or [p for p in paragraphs if not wording.is_closing_instruction(p)]
     if not own:
         return next(iter(present), None)
     label = _ANY_LABEL.match(own[-1])
@@ -81,17 +81,17 @@ def _closes(question: str, marked: str) -> bool:
 
 def _up_to_next_section(text: str) -> str:
     lines: list[str] = []
-    for line in text.strip().split("\n")[:200]:
-        starts_paragraph = bool(lines) and not lines[-1].strip()
-        ends = (
-            _GAP in line
-            or (bool(lines) and _opens_section(line))
-            or (bool(lines) and (starts_paragraph or asks(lines[-1])) and is_instruction(line) and not asks(line))
-        )
-        if ends:
+    for line in _UNDERLINE.sub("", text).strip().split("\n")[:200]:
+        if _GAP in line or (lines and (_opens_section(line) or _only_instructs(line))):
             break
         lines.append(line)
-    return _unquoted(_ANSWER_CUE.sub("", "\n".join(lines).strip()))
+    question = wording.ANSWER_CUE.sub("", "\n".join(lines).strip())
+    rest = re.split(r"(?<=[?？]) ", question)[-1]
+    return _unquoted(question.removesuffix(f" {rest}") if _only_instructs(rest) else question)
+
+
+def _only_instructs(text: str) -> bool:
+    return is_instruction(text) and not asks(text)
 
 
 def _opens_section(line: str) -> bool:

@@ -17,9 +17,9 @@ _ITEM = (
 )
 _NOTE = r"(?: ?\([^()\n]{0,200}\)| ?\[[^\[\]\n]{0,200}\])?"
 NAMED_NUMBER = re.compile(
-    rf"^[ \t]*(?:\**[\[【]\[?(?:{_ITEM}|[SD])?[ _:#^]{{0,2}}(?P<a>\d{{1,3}})(?:(?:[:,|]| [-–—|(])[^\]\n]{{0,200}})?"
+    rf"^[ \t]*(?:\**[\[【]\[?(?:{_ITEM}|[SD])?[ _:#^-]{{0,2}}(?P<a>\d{{1,3}})(?:(?:[:,|]| [-–—|(])[^\]\n]{{0,200}})?"
     rf"[\]】]\]?\**{_NOTE}:?"
-    rf"|(?P<heading>#{{1,6}}|[=-]{{2,12}})?[*-]{{0,3}} ?{_ITEM} ?[#\[]?(?P<b>\d{{1,3}})"
+    rf"|(?P<heading>#{{1,6}}|[=-]{{2,12}})?[*-]{{0,3}} ?{_ITEM}[ _-]?[#\[]?(?P<b>\d{{1,3}}|(?<= )(?-i:[A-J]))"
     rf"(?: of \d{{1,3}}|/\d{{1,3}})?\]?\**{_NOTE}"
     # The rest of a heading's line is the source's name.
     r"(?:(?(heading)(?::| [-–—|]) [^\n]{0,120}[^\n.!?。]$|(?!))|\**(?:[:：]+|[.)])\**|[ *#=-]{0,12}$| [-–—|] ))",
@@ -28,7 +28,7 @@ NAMED_NUMBER = re.compile(
 """A marker that only a list of sources has, such as `[1]` or `Document 1:`."""
 _PLAIN_NUMBERS = [
     re.compile(rf"^[ \t]*{mark}(?P<b>)(?=\s)", re.MULTILINE)
-    for mark in (r"\((?P<a>\d{1,3})\)", r"#(?P<a>\d{1,3})[.:]?", r"(?P<a>\d{1,3})[.):]")
+    for mark in (r"\((?P<a>\d{1,3})\)", r"#(?P<a>\d{1,3})[.:]?", *(rf"(?P<a>\d{{1,3}})[{end}]" for end in ".):"))
 ]
 _INLINE_NUMBER = re.compile(r"(?:^|(?<=\s))\[(?P<a>\d{1,3})\](?P<b>)(?=\s)")
 FIELD = re.compile(
@@ -36,6 +36,7 @@ FIELD = re.compile(
     r"(?i:(?:source|doc(?:ument)?|chunk|file|page)(?:[ _](?:id|name|title|url|path))?"
     r"|title|url|link|id|score|relevance|section|date|author|metadata"
     r"|filename|quelle|titel|titre|fuente|título)): .{0,400}"
+    r"|[ \t]*(?:source|id|title|file|score)=.{0,400}"
 )
 _CONTENT_LABEL = re.compile(
     r"[ \t]*(?:\w[\w ]{0,20}: [^\n|]{0,200} \| ){0,6}[*-]{0,2} ?"
@@ -54,7 +55,7 @@ _TAG = re.compile(
     re.MULTILINE,
 )
 _TRAILING_LABEL = re.compile(
-    r"(?:\n(?:source|url): [^\n]{1,200}|\s[(\[](?:source|score): [^\n]{1,200}[)\]]"
+    r"(?:\n(?:source|url): [^\n]{1,200}|\s[(\[](?:source:|(?:score|relevance):?(?= [\d.]+[)\]])) [^\n]{1,200}[)\]]"
     rf"|\n[\[=-]+ ?(?:/|end (?:of )?){_ITEM}(?: \d+)? ?[\]=-]+)\Z",
     re.IGNORECASE,
 )
@@ -67,6 +68,7 @@ _OWN_LABEL = re.compile(
     rf"(?:\d{{1,9}}|{_FILE})(?P<after>\]:?|\**:\**)(?=\s)"
 )
 _HEADING = re.compile(rf"#[^\n{SHIELD}]{{1,100}}|[^\n{SHIELD}]{{1,200}}:")
+_IN_SINGLE_QUOTES = re.compile(r"'((?:[^']|(?<=\w)'(?=\w))++)'")
 _MAX_GUESS = 500
 
 
@@ -115,7 +117,7 @@ def trim(text: str) -> str:
     for opening, closing in (('"""', '"""'), ("```", "```"), ("«««", "»»»"), ("«", "»")):
         if text.startswith(opening) and text.endswith(closing) and opening not in text[len(opening) : -len(closing)]:
             return text[len(opening) : -len(closing)].strip()
-    return text
+    return quoted[1] if (quoted := _IN_SINGLE_QUOTES.fullmatch(text)) else text
 
 
 def _is_edge(line: str, fenced: bool) -> bool:
@@ -152,12 +154,20 @@ def _between(block: str, marks: list[tuple[int, int]]) -> list[str]:
 
 
 def _by_numbers(block: str, pattern: re.Pattern[str]) -> list[str]:
+    """Marks count up from the first. A chunk may hold a list of its own, which starts again at 1."""
+    matches = list(pattern.finditer(block))
+    numbers = [int(mark) if (mark := m["a"] or m["b"]).isdigit() else ord(mark) - ord("@") for m in matches]
+    resumes_at = {number: index for index, number in enumerate(numbers) if index and numbers[index - 1] != number - 1}
     marks: list[tuple[int, int]] = []
-    following = (0, 1)
-    for match in pattern.finditer(block):
-        if (number := int(match["a"] or match["b"])) in following:
+    following, inner = (0, 1), 1
+    for index, (match, number) in enumerate(zip(matches, numbers, strict=True)):
+        is_closer = len(marks) > 1 and block.endswith("\n\n", 0, marks[1][0]) > block.endswith("\n\n", 0, match.start())
+        is_inner = number == inner > 1 and (is_closer or resumes_at.get(number, 0) > index)
+        if number in following and not is_inner:
             marks.append(match.span())
-            following = (number + 1, number + 1)
+            following, inner = (number + 1, number + 1), 1
+        else:
+            inner = number + 1
     return _between(block, marks)
 
 
@@ -204,7 +214,9 @@ def _by_repeated_label(block: str) -> list[str]:
 
 
 def _by_quotes(block: str) -> list[str]:
-    parts = re.split(r'"\n+"', block[1:-1]) if block.startswith('"') and block.endswith('"') else []
+    quote = '"""' if block.startswith('"""') else '"'
+    is_quoted = block.startswith(quote) and block.endswith(quote)
+    parts = re.split(rf"{quote}\n+{quote}", block[len(quote) : -len(quote)]) if is_quoted else []
     return parts if len(parts) > 1 else []
 
 

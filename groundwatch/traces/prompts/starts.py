@@ -28,6 +28,8 @@ _POINTS_BACK = re.compile(
     re.IGNORECASE,
 )
 _ANY_LABEL_LINE = re.compile(r"[^\n.?!。]{1,60}[:：]\s*")
+_ALPACA = re.compile(r"### Instruction:\s(.+)\n+(### Input:)")
+"""A format in which the question may be the instruction, and the context the input."""
 SHOWS_A_FORMAT = re.compile(r"\bformat|example|schema|like this", re.IGNORECASE)
 MIN_CONTEXT = 40
 _MAX_LINES_BEFORE = 400
@@ -36,6 +38,10 @@ _MAX_MARKS_TRIED = 4
 
 def context_starts(text: str, clues: Clues) -> Iterator[tuple[int, int]]:
     """Where the context may start, likeliest first: the start of its label, and its own."""
+    if (alpaca := _ALPACA.search(text, 0, 2000)) and (
+        asks(alpaca[1]) or (clues.retrieved and not is_instruction(alpaca[1]))
+    ):
+        yield alpaca.span(2)
     after_examples = _end_of_examples(text)
     starts = list(islice(_labelled_starts(text, after_examples), 3))
     labels = [text[label_start:start] for label_start, start in starts]
@@ -73,6 +79,8 @@ def _labelled_starts(text: str, start: int) -> Iterator[tuple[int, int]]:
         marks += is_mark
         if is_mark and marks <= _MAX_MARKS_TRIED and opens_with_marks(text[line.start() :]):
             yield line.start(), line.start()
+        elif wording.QUESTION_LABEL.match(line[0]) and (beside := wording.CONTEXT_LABEL_IN_LINE.search(line[0][:1000])):
+            yield line.start() + beside.start(), line.start() + beside.end()
         elif length := _label_length(line[0]):
             end = line.start() + length
             following = text[end : end + 600].lstrip()
@@ -155,7 +163,7 @@ def is_context_label(text: str) -> bool:
 def _after_introduction(text: str, start: int, clues: Clues) -> int | None:
     """The first paragraph that is neither an instruction nor the question, if context is to be expected there."""
     expected = clues.retrieved or bool(_POINTS_BACK.search(text, max(0, len(text) - 1000)))
-    expected = expected or (clues.announced and bool(wording.QUESTION_LABEL.search(text, 2 * MIN_CONTEXT)))
+    expected = expected or _holds_unlabelled_material(text, clues)
     for paragraph in islice(paragraphs(text, start, len(text)), _MAX_LINES_BEFORE):
         content = text[paragraph].strip()
         opening, _, rest = (part.strip() for part in content.partition("\n"))
@@ -172,6 +180,19 @@ def _after_introduction(text: str, start: int, clues: Clues) -> int | None:
     return None
 
 
+def _holds_unlabelled_material(text: str, clues: Clues) -> bool:
+    """A paragraph or two may be the user's own account, or the bot's persona, so it takes more than that."""
+    label = wording.QUESTION_LABEL.search(text, 2 * MIN_CONTEXT)
+    if label and clues.announced:
+        return True
+    end = label.start() if label and not wording.is_answered(text[label.end() :]) else len(text)
+    opening, *parts = (text[part] for part in islice(paragraphs(text, 0, end), 20))
+    is_announced = is_instruction(opening) and wording.asks_for_grounding(opening) and "tool" not in opening
+    is_a_dialogue = wording.ANSWER_LABEL.search(text, 0, end) or wording.QUESTION_LABEL.match(text)
+    material = [part for part in (opening, *parts) if len(part) > 15 and not wording.is_closing_instruction(part)]
+    return len(material) > 2 and bool(is_announced or (label and not is_a_dialogue))
+
+
 def _announces(text: str) -> bool:
     return len(text) < 2000 and bool(MENTIONS_CONTEXT.search(text) and _POINTS_AHEAD.search(text))
 
@@ -179,7 +200,7 @@ def _announces(text: str) -> bool:
 def _is_context_itself(rest: str) -> bool:
     """Whether what follows an introduction, with no blank line between, is more than further instructions."""
     lines = rest.split("\n")[:3]
-    return len(rest) >= MIN_CONTEXT and not any(
+    return (len(rest) >= MIN_CONTEXT or rest.endswith("。")) and not any(
         is_instruction(line) or _is_template(line.strip()) for line in lines if line
     )
 

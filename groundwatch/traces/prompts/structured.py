@@ -9,7 +9,7 @@ from itertools import islice
 from groundwatch.traces.documents import Document, document_of, documents_in, documents_in_repr
 from groundwatch.traces.prompts.splitting import Pieces, split_block, without_labels
 from groundwatch.traces.prompts.wording import MENTIONS_CONTEXT, is_instruction
-from groundwatch.traces.values import PYTHON_STRING, decode
+from groundwatch.traces.values import PYTHON_STRING, decode, text_of
 
 _TAG = re.compile(r"<(/?)([^\W\d][\w-]{0,40})(\s[^<>]{0,1000})?>")
 _ITEM_NAME = re.compile(r"doc|result|item|entry|hit|note|fact|page|text|content|kb|data|info", re.IGNORECASE)
@@ -105,17 +105,17 @@ def in_data(text: str) -> Region | None:
         return Region(opening.start(), end, Pieces(documents, guessed=False)) if documents else None
     for opening in islice(_DATA_OPENING.finditer(text), _MAX_TRIES):
         values, end = _values_at(text, opening.end())
-        documents = documents_in(values[0]) or _by_id(values[0]) if len(values) == 1 else documents_in(values)
+        documents = documents_in(values[0]) or documents_by_id(values[0]) if len(values) == 1 else documents_in(values)
         if documents and all(document.text for document in documents):
             return Region(opening.end(), end, Pieces(documents, guessed=False))
     return None
 
 
-def _by_id(value: object) -> list[Document]:
+def documents_by_id(value: object) -> list[Document]:
     """Texts under keys such as `kb-7` or `fees.md`, which no field of a record is called."""
     if not isinstance(value, dict) or not all(re.search(r"[\d./]", str(key)) for key in value):
         return []
-    return [document_of(text, key) for key, text in value.items()]
+    return [document_of(text, key) for key, text in value.items()] if all(map(text_of, value.values())) else []
 
 
 def _values_at(text: str, start: int) -> tuple[list[object], int]:

@@ -7,7 +7,9 @@ CONTEXT_WORD = (
     r"|dokument\w*|sources?|passages?|excerpts?|extracts?|snippets?|chunks?|references?|knowledge|information(?:en|s)?"
     r"|results|notes|articles?|evidence|facts|background|material|summaries|pages|quellen?|ausz[üu]ge?n?|abschnitte?n?"
     r"|textstellen|extraits?|fuentes?|fragment[oi]s?|pasajes|informaci[oó]n|informações|informazioni|informatie"
-    r"|handbook|manual|faqs?|retrieved|what we know|search returned|(?<=the )text(?= below| above| delimited| between)"
+    r"|handbook|manual|faqs?|retrieved|what (?:we|you) (?:need to )?know|we found|kb|search returned"
+    r"|what is written(?= below)|(?<=the )text(?= below| above| delimited| between)|(?:policy|reference) text"
+    r"|(?<=using this )data|(?<=using the following )data"
     r"|font[ei]s?|trechos|bronnen|källor|źródła|bağlam|контекст\w*|документ\w*|источник\w*|фрагмент\w*)\b"
     r"|コンテキスト|文脈|資料|参考|文書|情報|上下文|背景|文档|资料|已知信息|知识|문맥|컨텍스트|문서|자료|السياق|संदर्भ)"
 )
@@ -15,7 +17,7 @@ QUESTION_WORD = (
     r"(?:(?:the |my |new |current |latest |original |actual |follow[ -]?up "
     r"|(?:user|customer|client|employee|student|patient|guest|visitor|member)(?:['’]s)?[ _]?)*"
     r"(?:question|query|input|message|request|inquiry|enquiry)(?: is| was| to answer| from (?:the )?\w+)?"
-    r"|q|user(?: asks| asked)?|human|customer"
+    r"|q|human|(?:the (?=\w+ ))?(?:user|customer)(?: asks| asked| says| said| writes| wrote)?"
     r"|(?:(?:nutzer|benutzer|kunden)?frage|anfrage|question|pregunta|consulta|pergunta|domanda|vraag)"
     r"(?: (?:des|de|del|do|du|van de) [\w']+| dell'\w+)?|fråga|pytanie|soru|вопрос(?: пользователя)?"
     r"|(?:ユーザーの)?質問|(?:用户)?问题|問題|질문|السؤال|प्रश्न)"
@@ -65,7 +67,12 @@ NOTHING_FOUND = re.compile(
 )
 QUESTION_TAG = re.compile(r"(?:user[_-])?(?:question|query|input|message|request)|frage|pregunta")
 QUESTION_LABEL = label(QUESTION_WORD)
-QUESTION_LABEL_IN_LINE = re.compile(r"(?<=\S )(?:(?:User |USER )?(?:Question|QUESTION|Query|QUERY)|User question): ")
+QUESTION_LABEL_IN_LINE = re.compile(
+    r"(?<=\S )(?:(?:User |USER )?(?:Question|QUESTION|Query|QUERY)|User question|Frage"
+    r"|(?:Respond to|Answer|(?:and |please )+answer) th(?:is|e)(?: following| user's)? (?:prompt|question|query)): "
+)
+CONTEXT_LABEL_IN_LINE = re.compile(r"(?<=\S )(?=[A-Z])(?i:context|kontext|passages?|documents|sources): ")
+ANSWER_CUE = re.compile(r" (?:Helpful )?(?:Answer|ANSWER|Response):\Z")
 QUESTION_LEAD = re.compile(
     r"\b(?:question|query|prompt|asks|asked|tell me|wants to know|answer(?: this| the following)?|frage|pregunta)\b"
     r"[^\n:：.]{0,60}[:：]",
@@ -111,7 +118,8 @@ _DIRECTS = re.compile(
 _ABOUT_THE_TASK = re.compile(
     r"\b(?:answers?|answering|questions?|query|reply|respond|response|contexts?|sources?|passages?|excerpts?|snippets?"
     r"|cite|citations?|concise(?:ly)?|brief(?:ly)?|sentences?|markdown|step by step|n[o']t know|unsure|not sure|say so"
-    r"|make (?:\w+ )?up|invent|guess|none of (?:them|these|the above)|prior knowledge|polite|friendly|helpful"
+    r"|make (?:\w+ )?up|invent|guess|none of (?:them|these|the above)|(?:prior|outside|own|external) knowledge"
+    r"|polite|friendly|helpful"
     r"|(?:above|provided|following|these|given) (?:documents?|information|notes|text)|(?:documents?"
     r"|information|notes|text) (?:above|below))\b",
     re.IGNORECASE,
@@ -124,17 +132,27 @@ _SPEAKS_TO_A_READER = re.compile(
 """As help pages do, in words that instructions have too."""
 _PERSONA = re.compile(
     r"you(?: are|'re) (?:an?|our|\w+,|\w+'s|the(?=.*(?:assistant|bot|agent|expert|advis[eo]r|\bAI\b)))\s"
+    r"|you(?: are|'re) (?-i:[A-Z][a-z]\w*)\b|you (?:help|assist|answer) (?:\w+ )?(?:customers|users|staff|questions)\b"
     r"|act as |your (?:task|job|role) |du bist |sie sind ein|tu es |vous êtes un"
     r"|eres |você é |sei un|je bent |ты |あなたは|你是|당신은",
     re.IGNORECASE,
 )
 _ANSWER_VERB = re.compile(
-    r"\b(?:(?:be)?antworte(?:n sie)?|réponds|répondez|responde|responda|contesta|rispondi|beantwoord|svara|odpowiedz"
+    r"\b(?:(?:be)?antworte(?:n sie)?|erfinde|zitiere|nenne die quellen?"
+    r"|réponds|répondez|responde|responda|contesta|rispondi|beantwoord|svara|odpowiedz"
     r"|se non sai|si no (?:lo )?sabes|si tu ne sais|si vous ne savez|se não souber|wenn du (?:es|die antwort) nicht"
     r"|ответь(?:те)?|отвечай(?:те)?)\b|(?:回答|答え)し?て(?:ください|下さい)"
     r"|请[^。]{0,30}回答|回答[^。]{0,6}问题|답변?(?:하세요|해 ?주세요)",
     re.IGNORECASE,
 )
+_ABOUT_SPEAKING = re.compile(
+    r"\b(?:never|do not|don't) (?:promise|mention|speculate|fabricate|hallucinate|apologi[sz]e|discuss|reveal|disclose)"
+    r"\b(?!.*\byour\b)|\b(?:under|at most|more than|to) \d+ words|\b(?:user's|same) language|\btell the user\b"
+    r"|\b(?:facts|material|articles) above|\Aif (?:nothing|none)\b.*\b(?:apologi[sz]e|say)\b"
+    r"|\Aoutput .*\b(?:text|json)\b|\A(?:wenn|falls) die antwort|答えること",
+    re.IGNORECASE,
+)
+_ORDERS = re.compile(r"\A(?:never|do not|don't|wenn|falls) |こと。\Z", re.IGNORECASE)
 _FIRST_SENTENCE = re.compile(r"[\s*#•-]*+(?:\d+[.)] )?((?:[^.!?。\n]|\.(?=\w)){0,300})")
 
 
@@ -145,6 +163,19 @@ def is_instruction(text: str) -> bool:
     if _PERSONA.match(sentence) or _ANSWER_VERB.search(sentence):
         return True
     return bool(_DIRECTS.match(sentence) and _ABOUT_THE_TASK.search(_SPEAKS_TO_A_READER.sub("", sentence)))
+
+
+def is_closing_instruction(paragraph: str) -> bool:
+    """A staff handbook tells its reader how to speak too, so that counts only as one short line after all else."""
+    line = paragraph.strip()
+    orders = len(line) < 150 and "\n" not in line and (_DIRECTS.match(line) or _ORDERS.search(line))
+    return is_instruction(paragraph) or bool(orders and _ABOUT_SPEAKING.search(line))
+
+
+def asks_for_grounding(text: str) -> bool:
+    """As `Answer from the handbook` does."""
+    opening = text[:2000]
+    return bool(ANSWER_FROM.search(opening) and MENTIONS_CONTEXT.search(opening))
 
 
 def is_answered(text: str) -> bool:
