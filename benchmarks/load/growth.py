@@ -29,18 +29,20 @@ def carry(pipeline: Pipeline, exporter: Exporter, per_second: int, seconds: int,
             process.get("/metrics")
     pipeline.await_caught_up(pipeline.processes[ROLES.index("assembler")])
     time.sleep(AssemblerOptions().quiet_seconds + 2)
-    pipeline.await_stored(exporter.sampled_at(rate) if rate else sum(1 for _ in pipeline.topics.browse("interactions")))
+    if rate:
+        pipeline.await_stored(exporter.sampled_at(rate))
     peaks = [resident_mb(process, peak=True) for process in pipeline.processes]
     return list(map(Used, pipeline.cpu_since(before), peaks))
 
 
 def measure(servers: Servers, rate: float | None) -> list[tuple[str, Used, Used]]:
-    flags = ("--sample-rate", rate) if rate else ()
-    with running(servers, ROLES, *flags, provider_flags=("--latency", 1)) as pipeline:
+    """The adaptive rate passes on as much at any traffic, so only the roles before the scorer meet ten times more."""
+    roles, flags = (ROLES, ["--sample-rate", str(rate)]) if rate else (ROLES[: ROLES.index("scorer")], [])
+    with running(servers, roles, *flags, provider_flags=("--latency", 1)) as pipeline:
         exporter = Exporter(pipeline)
         carry(pipeline, exporter, PER_SECOND[0], SCRAPE_SECONDS, rate)  # To warm up.
         low, high = (carry(pipeline, exporter, per_second, SECONDS, rate) for per_second in PER_SECOND)
-        return list(zip(ROLES, low, high, strict=True))
+        return list(zip(roles, low, high, strict=True))
 
 
 def run(servers: Servers) -> bool:

@@ -114,7 +114,7 @@ def size(traces: int, dropped: Intake, kept: Intake, judging: Judging) -> dict[s
 
 
 def run(servers: Servers) -> bool:
-    dropped, kept = measure_intake(servers, 0, requests=1000), measure_intake(servers, 1, requests=400)
+    dropped, kept = measure_intake(servers, 0, requests=600), measure_intake(servers, 1, requests=200)
     judging = measure_judging(servers)
     costs = [
         ("receiver, a trace that is not sampled", dropped.receiver_seconds, 0),
