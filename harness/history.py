@@ -29,7 +29,7 @@ def site(store: Store, settings: Settings | None = None) -> FastAPI:
     app = FastAPI(openapi_url="/api/v1/openapi.json")
     settings = settings or Settings.model_validate({})
     add_api(app, store, settings)
-    add_pages(app, store, settings)
+    add_pages(app)
     return app
 
 

@@ -175,4 +175,4 @@ class Service:
         from groundwatch_service.pages.routes import add_pages
 
         add_api(self.routes, self._store, self._settings)
-        add_pages(self.routes, self._store, self._settings)
+        add_pages(self.routes)

@@ -10,19 +10,17 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from groundwatch_consumers.store.database import Store
 from groundwatch_consumers.store.golden import find_case
 from groundwatch_consumers.store.overview import list_apps
 from groundwatch_service.api import agreement, apps, evaluations, feedback, golden, incidents, labels
 from groundwatch_service.api.backend import Backend, Given, Reviewer
 from groundwatch_service.api.parameters import AppPaging
 from groundwatch_service.pages.rendering import PageRoute, Templates
-from groundwatch_service.settings.model import Settings
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 
 
-def add_pages(app: FastAPI, store: Store, settings: Settings) -> None:
+def add_pages(app: FastAPI) -> None:
     """After `add_api`."""
     app.state.templates = Templates(app.state.backend)
     app.include_router(router)
