@@ -157,6 +157,7 @@ tests:
       - {series: 'groundwatch_store_up{instance="a"}', values: 1x4 0x54}
       - {series: 'groundwatch_store_up{instance="b"}', values: 1x4 0x1 1x22 0x30}
       - {series: groundwatch_oldest_webhook_age_seconds, values: 0x4 60 0x23 0+60x30}
+      - {series: 'groundwatch_drift_failing{app="bank", metric="faithfulness"}', values: 0x4 1x4 0x19 1x30}
     alert_rule_test:
       - {alertname: GroundwatchLagging, eval_time: 16m, exp_alerts: []}
       - alertname: GroundwatchLagging
@@ -174,6 +175,14 @@ tests:
             exp_annotations:
               summary: The monitor keeps failing to use a topic or the store.
               runbook: docs/runbook.md#groundwatchstagefailing
+      - {alertname: GroundwatchDetectorsFailing, eval_time: 9m, exp_alerts: []}
+      - alertname: GroundwatchDetectorsFailing
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {app: bank, severity: warning}
+            exp_annotations:
+              summary: The detectors of bank fail, so its drift would go unseen.
+              runbook: docs/runbook.md#groundwatchdetectorsfailing
       - {alertname: GroundwatchDeadLetters, eval_time: 29m, exp_alerts: []}
       - alertname: GroundwatchDeadLetters
         eval_time: 30m

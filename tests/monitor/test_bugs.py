@@ -4,11 +4,14 @@ import sqlite3
 
 import pytest
 from fastapi.testclient import TestClient
+from prometheus_client import CollectorRegistry
 from sqlalchemy import update
 from sqlalchemy.exc import OperationalError
 
 from groundwatch.errors import ServerUnavailable
 from groundwatch.monitoring import watch
+from groundwatch_consumers.gauges.collector import StoreCollector
+from groundwatch_consumers.gauges.options import GaugeOptions
 from groundwatch_consumers.store.monitoring import MonitorTransaction
 from groundwatch_consumers.store.tables import detectors
 from groundwatch_consumers.topics.protocol import Checkpoint
@@ -50,6 +53,11 @@ def test_failing_detectors_are_shown_and_posted_and_then_carry_on(rig, store, mo
         assert feed(range(3, 5)) == [("failing", 5, 3), ("learning", 5, 5)]
         assert wait_for(posts, "the post") == [("bank", "firing", True)]
         assert "Detectors fail" in client.get("/apps/bank").text
+        registry = CollectorRegistry()
+        registry.register(StoreCollector(store, GaugeOptions(), monitor.monitor.catalog, ""))
+        for app, failing in (("bank", 1), ("shop", 0)):
+            labels = {"app": app, "metric": "faithfulness"}
+            assert registry.get_sample_value("groundwatch_drift_failing", labels) == failing
     assert feed(range(5, 6)) == [("learning", 6, 4), ("learning", 6, 6)]
     wait_for(lambda: posts()[1:] == [("bank", "resolved", False)], "the all-clear")
 

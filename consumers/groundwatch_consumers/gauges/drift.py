@@ -36,6 +36,7 @@ def _put_reading(scrape: Scrape, app: str, reading: Reading) -> None:
     labels = (app, stored_name(reading.metric))
     scrape.put(names.DRIFT_ACTIVE, reading.state == "drifting", *labels, merge=max)
     scrape.put(names.DRIFT_ARMED, reading.state != "learning" and not reading.failing, *labels, merge=min)
+    scrape.put(names.DRIFT_FAILING, reading.failing, *labels, merge=max)
     scrape.put(names.DRIFT_LEARNED, min(1, reading.scores / max(1, reading.scores_to_arm)), *labels, merge=min)
     if reading.seconds_to_detect is not None:
         scrape.put(names.DRIFT_DETECTION, reading.seconds_to_detect, *labels, merge=max)

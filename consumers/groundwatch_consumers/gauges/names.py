@@ -42,6 +42,7 @@ HISTOGRAM = _name("score", "app metric", "Scores, weighted by the sampling, with
 
 DRIFT_ACTIVE = _name("drift_active", "app metric", "1 while the metric has drifted from its baseline.")
 DRIFT_ARMED = _name("drift_armed", "app metric", "0 while the detector is learning or failing, and so cannot alarm.")
+DRIFT_FAILING = _name("drift_failing", "app metric", "1 while a bug keeps the detector from taking scores.")
 DRIFT_LEARNED = _name("drift_learned_ratio", "app metric", "The share that the detector has of the scores it needs.")
 DRIFT_DETECTION = _name("drift_detection_seconds", "app metric", "How long a drop of 0.10 would take to see.")
 BASELINE = _name("baseline", "app metric", "The mean that is normal.")

@@ -177,6 +177,15 @@ spec:
             summary: 'The {{ $labels.stage }} keeps failing to use a topic or the store.'
             runbook: docs/runbook.md#groundwatchstagefailing
 
+        - alert: GroundwatchDetectorsFailing
+          expr: max by (app) (groundwatch_drift_failing) == 1
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: 'The detectors of {{ $labels.app }} fail, so its drift would go unseen.'
+            runbook: docs/runbook.md#groundwatchdetectorsfailing
+
         - alert: GroundwatchStoreUnavailable
           expr: max(groundwatch_store_up) == 0
           for: 4m
