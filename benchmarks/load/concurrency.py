@@ -50,7 +50,7 @@ def run(servers: Servers) -> bool:
     finished, refused = use_of_quota(servers)
     allowed = QUOTA_RPM // len(METRICS)
     rows = [
-        ["one scorer: chat calls in flight", f"mean {fmean(held):.0f}, peak {max(held)}", LEAST_IN_FLIGHT],
+        ["one scorer: chat calls in flight", f"mean {fmean(held):.0f}, peak {max(held)}", str(LEAST_IN_FLIGHT)],
         [
             f"four scorers on {QUOTA_RPM:,} requests a minute: interactions finished",
             f"{finished:,} of {allowed:,}, {finished / allowed:.1%}",
