@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The slowest tests come first, and mostly wait for servers.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-all lint kafka stack faults generated
 
@@ -16,10 +18,10 @@ demo: install
 	$(BIN)/groundwatch demo $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-all: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "" $(ARGS)
+	$(PYTEST) -m "" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

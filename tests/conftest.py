@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import uuid
 
@@ -22,6 +23,8 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith(("GROUNDWATCH_", "OPENAI_", "AZURE_OPENAI_", "OTEL_"))]:
     del os.environ[name]
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# A shell's background jobs ignore Ctrl-C, and would pass that on to the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

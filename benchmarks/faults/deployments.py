@@ -84,7 +84,7 @@ class ScaledOut(Deployment):
 
     def faults(self, load: Load) -> Faults:
         return {
-            **{f"kill -9 of a {role}": partial(self._kill, role) for role in self._roles},
+            **{f"kill -9 of one {role}": partial(self._kill, role) for role in self._roles},
             "a consumer added and removed": self._add_and_remove,
             "a scorer frozen past its session timeout": self._freeze_scorer,
             "a restart of the broker": partial(_restart, self._kafka),

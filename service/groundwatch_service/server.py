@@ -30,7 +30,6 @@ def serve(settings: Settings, companion: Companion | None = None) -> None:
         settings = settings.model_copy(update={"port": listener.getsockname()[1]})
         with closing(Service(settings)) as service:
             # Open traces are many long-lived objects, which the collector would otherwise walk again and again.
-            gc.freeze()
             gc.set_threshold(20_000)
             uvloop.run(_serve_http(service, settings, listener, companion))
     if service.threads.failure:

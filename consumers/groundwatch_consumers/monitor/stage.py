@@ -25,7 +25,7 @@ from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topi
 logger = logging.getLogger(__name__)
 
 _BATCH_ENTRIES = 500
-_BATCH_SECONDS = 0.25
+_BATCH_SECONDS = 1.0
 _ACCEPT_SECONDS = 1.0
 _LONGEST_BETWEEN_CHECKS = 60.0
 
