@@ -16,13 +16,14 @@ from llama_index.llms.openai import OpenAI
 from groundwatch import Recorder
 
 MODEL = "gpt-4o-mini"
-PAGES = [
-    "A loan lasts 21 days and can be renewed twice.",
-    "A late book costs 20 cents a day, up to 6 euros.",
-    "Study rooms hold six people and can be kept for three hours.",
-]
+# Golden cases name their chunks by id, so the ids must be the same in every run. LlamaIndex's own are random.
+PAGES = {
+    "loans": "A loan lasts 21 days and can be renewed twice.",
+    "fees": "A late book costs 20 cents a day, up to 6 euros.",
+    "rooms": "Study rooms hold six people and can be kept for three hours.",
+}
 
-index = VectorStoreIndex([TextNode(text=page) for page in PAGES])
+index = VectorStoreIndex([TextNode(id_=page, text=text) for page, text in PAGES.items()])
 engine = index.as_query_engine(llm=OpenAI(model=MODEL), similarity_top_k=2)
 recorder = Recorder("library-help")  # Sends to http://localhost:4318, or to OTEL_EXPORTER_OTLP_ENDPOINT.
 

@@ -1,5 +1,6 @@
 """The instrumenting examples, run as their docstrings say, against a scripted model."""
 
+import json
 import os
 import re
 import subprocess
@@ -20,11 +21,15 @@ ROOT = Path(__file__).parents[2]
 QUESTION, ANSWER = "How long does a loan last?", "A loan lasts 21 days."
 
 
-def check(example, python):
+def run(*command, cwd=None):
     with FakeModel(ANSWER) as model:
         urls = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "OTEL_EXPORTER_OTLP_ENDPOINT"), model.url)
         env = os.environ | urls | {"OPENAI_API_KEY": "fake", "LANGSMITH_TRACING": "false"}
-        done = subprocess.run([python, example, QUESTION], env=env, capture_output=True, text=True, timeout=300)
+        return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300), model
+
+
+def check(example, python):
+    done, model = run(python, example, QUESTION)
     assert (done.returncode, done.stdout) == (0, f"{ANSWER}\n"), done.stderr
     (one,) = (
         Extractor(ExtractionOptions())
@@ -32,7 +37,8 @@ def check(example, python):
         .interactions
     )
     assert (one.app, one.query, one.answer, len(one.chunks)) == ("library-help", QUESTION, ANSWER, 2)
-    assert all(chunk.id and chunk.text in str(model.prompts) for chunk in one.chunks)
+    assert all(chunk.text in str(model.prompts) for chunk in one.chunks)
+    assert {chunk.id for chunk in one.chunks} <= {"loans", "fees", "rooms"}  # Stable, as golden cases need.
 
 
 def test_plain_openai():
@@ -49,3 +55,8 @@ def test_a_framework_in_an_environment_of_its_own(name, tmp_path):
     uv = require("uv", "uv", Path(sysconfig.get_path("scripts")))
     subprocess.run([uv, "pip", "install", "--quiet", "--python", python, ROOT, *packages], check=True)
     check(example, python)
+    if name == "with_langchain.py":
+        (tmp_path / "golden.jsonl").write_text(json.dumps({"question": QUESTION, "relevant_chunk_ids": ["loans"]}))
+        gate = ["--pipeline", f"{example}:pipeline", "--metrics", "id_recall", "--min", "id_recall=1"]
+        done, model = run(python.with_name("groundwatch"), "eval", "golden.jsonl", *gate, cwd=tmp_path)
+        assert (done.returncode, model.exports) == (0, []), done.stdout + done.stderr
