@@ -106,7 +106,8 @@ class _Case:
         fell = [move.shift for move in self.context if move.drifts or move.sureness >= _SURE]
         if fell:
             explanation = f"Context scores fell: {describe(fell)}."
-            return "retriever", f"{explanation} With them: {answers}." if answers else explanation, self._advice(fell)
+            advice = f"Check what changed in the index, the embedding model or the filters. {self._advice(fell)}"
+            return "retriever", f"{explanation} With them: {answers}." if answers else explanation, advice
         if not self.context:
             explanation = f"Cannot tell yet: there are too few context scores to set beside {answers}."
             return "unknown", explanation, "Score context_precision and context_relevance, if they are switched off."

@@ -151,7 +151,7 @@ def _as_reply(result: Any) -> Reply:
     elif not isinstance(result, Mapping):
         names = [name for name in (*ANSWER_NAMES, *CHUNKS_NAMES) if hasattr(result, name)]
         if not names:
-            raise InputError(f"The pipeline returned a {type(result).__name__}, not its answer and its chunks.")
+            raise InputError(f"It returned a {type(result).__name__}, not its answer and its chunks.")
         result = {name: getattr(result, name) for name in names}
     if isinstance(chunks := result.get("chunks"), Iterable) and not isinstance(chunks, str | Mapping):
         result = {**result, "chunks": list(map(as_chunk, chunks))}

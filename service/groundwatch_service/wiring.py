@@ -1,6 +1,7 @@
 """Puts together the roles that the settings ask for. Each role's imports are its own, so that a sidecar stays small."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import wait
@@ -25,6 +26,8 @@ from groundwatch_service.threads import Threads, event_loop_thread
 if TYPE_CHECKING:
     from groundwatch_consumers.store.database import Store
     from groundwatch_service.receiver.role import Receiver
+
+logger = logging.getLogger(__name__)
 
 _PIPELINE = ("receiver", "assembler", "scorer", "monitor")
 
@@ -141,11 +144,13 @@ class Service:
                 raise ServerUnavailable("The judge has not started yet. Traces are kept until it has.")
 
         def work(stop: threading.Event) -> None:
+            logger.info("Starting the judge. Local models take a few minutes the first time; traces wait.")
             # Loading models takes a while, and the other roles need not wait for it.
             while not wait([starting], timeout=0.1).done:
                 if stop.is_set():
                     return
             starting.result()
+            logger.info("The scorer has started.")
             run_loop.run(stop)
             asyncio.run_coroutine_threadsafe(panel.close(), loop).result()
 

@@ -1,5 +1,6 @@
 """Models as sentence-transformers loads them: run as they are on a GPU, and converted for a CPU."""
 
+from logging import ERROR, getLogger
 from typing import Any
 
 import torch
@@ -40,6 +41,7 @@ class Network(torch.nn.Module):  # type: ignore[misc]
 def load_network(kind: str, name: str, device: str) -> tuple[Network, Any, Card]:
     """The network, its tokenizer and its card. The hub is asked only for what is not on this machine."""
     logging.set_verbosity_error()
+    getLogger("sentence_transformers").setLevel(ERROR)  # It warns of weights that are never run as they come.
     loader = SentenceTransformer if kind == "embedder" else CrossEncoder
     settings = {"device": device, "model_kwargs": {"attn_implementation": "eager"}}
     try:
