@@ -20,20 +20,21 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from benchmarks.local_data import Row, false_edits, read_rows
 from groundwatch.judges.local.context import Context
-from groundwatch.judges.local.entailment import Entailment
+from groundwatch.judges.local.entailment import Entailment, Inference
 from groundwatch.judges.local.fitted import WEIGHTS_FILE
 from groundwatch.judges.local.models import CrossEncoder, Embedder, prepare
 from groundwatch.judges.local.options import PRESETS, ModelNames
 from groundwatch.judges.local.relevance import Relevance
-from groundwatch.judges.local.support import PASS_MARK, Belief, ClaimChecker, answer_features, features
+from groundwatch.judges.local.signs import Signs
+from groundwatch.judges.local.support import PASS_MARK, Belief, ClaimChecker, answer_features, features, unexplained
 from groundwatch.judges.text.claims import split_claims
 from groundwatch.judges.text.questions import polarity, without_yes_or_no
 
 Features = dict[str, float]
-Examined = dict[str, Features]
+Examined = tuple[Signs, Inference]
 Models = tuple[Entailment, Embedder]
 
-REJECTED = {"present": 0.06, "unaltered": 0.03}
+REJECTED = {"present": 0.05, "unaltered": 0.035}
 """The share of the claims in faithful answers that each model may reject."""
 CLAIM_LABEL_NOISE = (0.1, 0.8)
 """People labelled whole answers. The chance that one is faithful, given an unsupported claim and a supported one."""
@@ -80,7 +81,7 @@ class Answer:
 
 def examine(query: str, chunks: list[str], claims: list[str], models: Models) -> list[Examined]:
     checker = ClaimChecker(query, Context(chunks), *models)
-    return [features(signs := checker.signs_of(claim), checker.inference_of(claim, signs)) for claim in claims]
+    return [(signs := checker.signs_of(claim), checker.inference_of(claim, signs)) for claim in claims]
 
 
 def read_answers(folder: Path, models: Models) -> list[Answer]:
@@ -90,8 +91,8 @@ def read_answers(folder: Path, models: Models) -> list[Answer]:
         examined = examine(row["query"], row["chunks"], claims, models)
         edits = [
             edit
-            for claim, found in zip(claims, examined, strict=True)
-            if row["faithful"] and found["present"]["overlap"] >= 0.6
+            for claim, (signs, _) in zip(claims, examined, strict=True)
+            if row["faithful"] and signs.overlap >= 0.4
             for _, edit in false_edits(claim, row["chunks"], random.Random(claim))
         ]
         if claims:
@@ -115,13 +116,17 @@ def read_own_claims(models: Models) -> list[tuple[Examined, bool]]:
 
 
 def fit_claims(answers: list[Answer], own: list[tuple[Examined, bool]]) -> dict[str, Logistic]:
-    labelled = [(claim, answer.faithful) for answer in answers for claim in answer.claims]
+    own = own * 2  # Each has a label of its own, and they are few beside mtrag's.
+    labelled = [(features(*claim), answer.faithful) for answer in answers for claim in answer.claims]
+    invented = [(features(*claim), label) for claim, label in own]
     faithful = [claim for claim, label in labelled if label]
-    altered = [edit for answer in answers for edit in answer.edits]
-    altered += [claim for claim, label in own if not label and claim["present"]["in_context"] >= 0.75]
-    unaltered = faithful + [claim for claim, label in own if label]
+    altered = [features(*edit) for answer in answers for edit in answer.edits]
+    altered += [features(signs, read) for (signs, read), label in own if not label and signs.in_context >= 0.75]
+    unaltered = faithful + [claim for claim, label in invented if label]
     models = {
-        "present": Logistic.fit([(claim["present"], label) for claim, label in labelled + own], noisy=len(labelled)),
+        "present": Logistic.fit(
+            [(claim["present"], label) for claim, label in labelled + invented], noisy=len(labelled)
+        ),
         "unaltered": Logistic.fit(
             [(claim["unaltered"], True) for claim in unaltered] + [(claim["unaltered"], False) for claim in altered]
         ),
@@ -133,12 +138,13 @@ def fit_claims(answers: list[Answer], own: list[tuple[Examined, bool]]) -> dict[
 
 def beliefs(models: dict[str, Logistic], claims: list[Examined]) -> list[Belief]:
     return [
-        Belief(**{name: expit(model.logits([claim[name]])[0]) for name, model in models.items()}) for claim in claims
+        Belief(**{name: expit(models[name].logits([values])[0]) for name, values in features(*claim).items()})
+        for claim in claims
     ]
 
 
 def summarise(models: dict[str, Logistic], claims: list[Examined]) -> Features:
-    return answer_features(beliefs(models, claims), [claim["present"]["overlap"] for claim in claims])
+    return answer_features(beliefs(models, claims), sum(unexplained(*claim) for claim in claims))
 
 
 def passed(claims: list[Belief]) -> float:
@@ -153,7 +159,7 @@ def cross_validate(answers: list[Answer], own: list[tuple[Examined, bool]]) -> L
     labels, shares = np.array([answer.faithful for answer in answers]), np.array([passed(each) for each in claims])
     summaries = [summarise(folds[answer.fold], answer.claims) for answer in answers]
     with_an_edit = [summarise(folds[each.fold], each.claims + each.edits[:1]) for each in answers if each.edits]
-    rows = [*zip(summaries, labels, strict=True), *((summary, False) for summary in with_an_edit[::4])]
+    rows = [*zip(summaries, labels, strict=True), *((summary, False) for summary in with_an_edit[::8])]
     grounded = Logistic.fit(rows, penalty=0.02)
     print(f"mtrag, {FOLDS}-fold by question:")
     print(f"  faithfulness AUROC {roc_auc_score(labels, shares):.3f}, mean where faithful {shares[labels].mean():.3f}")

@@ -20,7 +20,7 @@ from benchmarks.local_data import Row, false_edits, read_rows
 from groundwatch.agreement import wilson
 
 FAITHFULNESS_SETS = ("ragtruth_qa", "memerag", "mtrag")
-CLAIMS_EDITED = 60
+CLAIMS_EDITED = 150
 """From each set."""
 LANGUAGE_ROWS = 50
 """From each of memerag's other languages."""

@@ -94,6 +94,7 @@ def test_another_language_is_not_applicable_and_says_what_to_switch_to(score):
         ("商品可在送达后三十天内退货。退货运费由买家承担。", "商品可在送达后六十天内退货。", 0),
         ("Ware kann binnen 30 Tagen zurückgegeben werden.", "Sie können die Ware binnen 30 Tagen zurückgeben.", 1),
         ("Ware kann binnen 30 Tagen zurückgegeben werden.", "Der Versand ist für alle kostenlos.", 0),
+        ("Ein Tsunami entsteht durch Erdbeben oder Vulkane.", "Erdbeben sind eine Ursache für einen Tsunami.", 1),
         ("Залог возвращается в течение 14 дней.", "Залог не возвращается.", 0),
         ("The pool is closed on Mondays. Dogs are welcome.", "La piscine est fermée le lundi.", 1),
         ("The pool is closed on Mondays. Dogs are welcome.", "La piscine est ouverte le lundi.", 0),

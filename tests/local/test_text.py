@@ -24,6 +24,7 @@ TEXTS = st.text() | st.lists(st.sampled_from(PIECES), max_size=60).map("".join)
         ["यह सही है।", "वह गलत है।"],
         ["هل هذا صحيح؟", "نعم."],
         ["Er kam am 3. Oktober an.", "Das war z. B. spät."],
+        ["Es gilt ab 1. März.", "Es endet bald."],
         ["This line was copied from a printed page, where it was wrapped in\nthe middle.", "Next."],
     ],
 )
@@ -65,6 +66,13 @@ def test_every_claim_has_words_and_a_place(text):
         ("Here is the price: $49.", ["Here is the price: $49."]),
         ("Here is your code 4411.", ["Here is your code 4411."]),
         ("# Refunds take a week", ["Refunds take a week"]),
+        ("Tea is free. The other passages are not relevant.", ["Tea is free."]),
+        ("Tea is free, but the exact hours are not specified.", ["Tea is free"]),
+        ("It uses 80 if the port is not specified.", ["It uses 80 if the port is not specified."]),
+        ("Rest helps. Always consult a doctor for advice.", ["Rest helps."]),
+        ("Consult a doctor after 3 days.", ["Consult a doctor after 3 days."]),
+        ("Tea is free. For more details, see the menu.", ["Tea is free."]),
+        ("For more details, see tea.example.com.", ["For more details, see tea.example.com."]),
         ("退货期限是三十天，但是运费由买家承担。", ["退货期限是三十天", "运费由买家承担。"]),
     ],
 )
@@ -86,6 +94,7 @@ def test_a_claim_points_to_its_own_clause():
         "There is no information about refunds in the provided context.",
         "I can't help with that. Please contact support.",
         "The documents do not mention it. They only cover delivery.",
+        "The price is not mentioned.",
         "Je ne sais pas.",
         "Lo siento, no tengo esa información.",
         "Das weiß ich leider nicht.",
@@ -106,6 +115,7 @@ def test_refusals(answer):
         "We do not ship to Canada.",
         "You can't find it in shops.",
         "Documents do not have to be signed.",
+        "Towels are not provided.",
         "No information is shared with advertisers.",
         "The documents do not say. However, returns take 90 days.",
         "Geschenkkarten können nicht zurückgegeben werden.",
@@ -126,11 +136,21 @@ def test_a_no_about_the_world_is_no_refusal(answer):
         ("12%", "twelve percent"),
         ("٣٠", "30"),
         ("三十五天", "35天"),
+        ("fünf Meter", "5 Meter"),
+        ("the nineteenth century", "the 19th century"),
+        ("1939–45", "from 1939 to 1945"),
+        ("2001-03", "2001 and 3"),
+        ("Passages 1 and 2 say 30 days", "30 days"),
     ],
 )
 def test_one_quantity_written_two_ways(one, other):
     first, second = ([(w.key, w.unit) for w in read_words(text) if w.kind == "number"] for text in (one, other))
     assert first == second != []
+
+
+@pytest.mark.parametrize(("short", "full"), [("on Sept. 9", "on September 9"), ("the U.S.", "the United States")])
+def test_a_short_form_is_the_same_name(short, full):
+    assert read_words(short) == read_words(full)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,13 @@ WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 WEIGHTS: dict[str, dict[str, float]] = json.loads(WEIGHTS_FILE.read_text())
 
 
-def sigmoid(logit: float) -> float:
-    return 0.5 + 0.5 * math.tanh(logit / 2)
+def sigmoid(log_odds: float) -> float:
+    return 0.5 + 0.5 * math.tanh(log_odds / 2)
+
+
+def logit(probability: float) -> float:
+    """The inverse of `sigmoid`, but finite at 0 and 1."""
+    return 2 * math.atanh(0.99 * (2 * probability - 1))
 
 
 def chance(name: str, features: Mapping[str, float]) -> float:

@@ -1,18 +1,14 @@
 """What comparing words shows about a claim, before any model reads it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from groundwatch.judges.local.context import Context, Passage
+from groundwatch.judges.text.languages import GERMAN, language_of
 from groundwatch.judges.text.words import Word, meaningful, read_words, vocabulary
 
 _LABEL = re.compile(r"^[^:]{1,50}: ")
-_IMPLIES_NEGATION = re.compile(
-    r"\b(?:non|un[a-z]{4}|avoid|lack|fail|only|except|rather|instead|free|prohibit|forbid|exclu|prevent|refus|clos"
-    r"|optional|stop|few|less|impossible|illegal|ineligible)",
-    re.IGNORECASE,
-)
 _HARMLESS = vocabulary("a an the is are was were be been has have also that which it its and of")
 
 
@@ -37,10 +33,16 @@ class Signs:
     """How much better the words around a name or a number fit a passage that has another, in 0..1."""
     replaced: list[str]
     """Names and numbers in whose very place the evidence has another."""
+    unpaired: bool
+    """A name or a number stands beside neither of the words that it has beside it anywhere in the chunks."""
     negation_added: bool
-    """The claim has a negation, and the evidence has none."""
+    """The claim negates a word that has no negation near it in the evidence."""
     negation_flipped: bool
-    """One word is negated in the claim and not in the evidence, or the reverse."""
+    """Two words have a negation between them in the claim and none in the evidence, or the reverse."""
+
+    @property
+    def absent_words(self) -> int:
+        return round(self.size * (1 - self.in_context))
 
     @property
     def overlap(self) -> float:
@@ -48,12 +50,14 @@ class Signs:
 
 
 def read_signs(claim: str, query: list[Word], context: Context, evidence: list[Passage]) -> Signs:
+    premise = context.premise(evidence)
     words = everything = read_words(claim)
     # The label of a list's item is the writer's own summary of what follows.
     if len(meaningful(unlabelled := read_words(_LABEL.sub("", claim)))) >= 3:
         words = unlabelled
+    if language_of(f"{claim} {premise}") == GERMAN:  # Every noun has a capital, so that marks no name.
+        words = [replace(word, kind="content") if word.kind == "name" else word for word in words]
     query_keys, keys = meaningful(query), meaningful(words)
-    premise = context.premise(evidence)
     distinct, pairs = set(keys), set(pairwise(keys))
     size = max(1, len(distinct))
     found = context.found_nearby(distinct) | distinct.intersection(query_keys)
@@ -74,7 +78,8 @@ def read_signs(claim: str, query: list[Word], context: Context, evidence: list[P
         absent_names=[word.text for word in unasked if word.kind == "name" and not context.has_name(word)],
         misplaced=max((_misplacement(word, keys, context) for word in specifics), default=0.0),
         replaced=_replaced(words, evidence),
-        negation_added=_has_negation(words) and not _denies(evidence),
+        unpaired=any(_is_unpaired(word.key, pairs, context) for word in unasked if word.is_specific),
+        negation_added=_negation_added(words, evidence),
         negation_flipped=_negation_flipped(words, evidence),
     )
 
@@ -101,6 +106,10 @@ def _misplacement(word: Word, keys: list[str], context: Context) -> float:
     return min(1.0, max(0, with_another - with_it) / 3)
 
 
+def _is_unpaired(key: str, pairs: set[tuple[str, str]], context: Context) -> bool:
+    return bool(pairs) and not any(key in pair for pair in pairs & context.pairs)
+
+
 def _slots(words: list[Word]) -> list[tuple[str, Word, str]]:
     """Each name and number, between the keys of its neighbours."""
     keys = ["", *(word.key for word in words), ""]
@@ -125,23 +134,29 @@ def _has_negation(words: list[Word]) -> bool:
     return any(word.kind == "negation" for word in words)
 
 
-def _denies(evidence: list[Passage]) -> bool:
-    return any(_has_negation(passage.words) or _IMPLIES_NEGATION.search(passage.text) for passage in evidence)
+def _negation_added(words: list[Word], evidence: list[Passage]) -> bool:
+    negated = {key for _, is_negated, key in _links(words) if is_negated}
+    near_a_negation = {
+        word.key
+        for passage in evidence
+        for at, word in enumerate(passage.words)
+        if _has_negation(passage.words[max(0, at - 8) : at + 3])
+    }
+    return bool(negated - near_a_negation)
 
 
-def _denied_and_affirmed(words: list[Word]) -> tuple[set[str], set[str]]:
-    """The keys that come straight after a negation, and those that have none anywhere near."""
-    denied, affirmed = set(), set()
-    for at, word in enumerate(words):
-        if word.kind == "negation":
-            denied.update(meaningful(words[at : at + 5])[:1])
-        elif not _has_negation(words[max(0, at - 8) : at + 3]):
-            affirmed.add(word.key)
-    return denied - affirmed, affirmed - denied
+def _links(words: list[Word]) -> set[tuple[str, bool, str]]:
+    """Each key that carries meaning, after the one before it and whether a negation stands between the two."""
+    links, before, is_negated = set(), "", False
+    for word in words:
+        if word.carries_meaning:
+            links.add((before, is_negated, word.key))
+            before, is_negated = word.key, False
+        elif word.kind == "negation":
+            is_negated = True
+    return links
 
 
 def _negation_flipped(words: list[Word], evidence: list[Passage]) -> bool:
-    we_deny, we_affirm = _denied_and_affirmed(words)
-    they_deny, they_affirm = _denied_and_affirmed(evidence[0].words)
-    denied_elsewhere = any(we_deny & _denied_and_affirmed(passage.words)[0] for passage in evidence[1:])
-    return bool(we_affirm & they_deny) or (bool(we_deny & they_affirm) and not denied_elsewhere)
+    theirs = set().union(*(_links(passage.words) for passage in evidence))
+    return any((before, not is_negated, key) in theirs for before, is_negated, key in _links(words) - theirs)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from groundwatch.judges.local.context import Context, Passage
 from groundwatch.judges.local.entailment import Entailment, Inference
-from groundwatch.judges.local.fitted import chance
+from groundwatch.judges.local.fitted import chance, logit
 from groundwatch.judges.local.models import Embedder, cosine
 from groundwatch.judges.local.signs import Signs, read_signs
 from groundwatch.judges.protocol import ClaimReport
@@ -35,9 +35,8 @@ def features(signs: Signs, inference: Inference) -> dict[str, dict[str, float]]:
     simplicity = math.exp(-(((signs.size + len(content_keys(signs.premise))) / 18) ** 2))
     return {
         "present": {
-            "entailed": entailed,
-            "overlap": signs.overlap,
-            "in_context": signs.in_context,
+            # The shares are fixed: fitted one by one to so few answers, they do worse on other sources.
+            "backing": 3 * signs.overlap + entailed - 0.4 * math.log1p(signs.absent_words) * (1 - entailed),
             "restates_and_not_entailed": -signs.restates_query * (1 - entailed),
             "simple_and_entailed": simplicity * entailed,
             "simple_and_not_entailed": -simplicity * (1 - entailed),
@@ -50,8 +49,9 @@ def features(signs: Signs, inference: Inference) -> dict[str, dict[str, float]]:
             "absent_name": -bool(signs.absent_names),
             "misplaced": -signs.misplaced,
             "replaced": -bool(signs.replaced),
+            "unpaired": -signs.unpaired * signs.pairs_found,
             "negation_added": -signs.negation_added,
-            "negation_flipped": -signs.negation_flipped * signs.in_passage,
+            "negation_flipped": -signs.negation_flipped,
         },
     }
 
@@ -65,21 +65,26 @@ def weigh(signs: Signs, inference: Inference) -> Belief:
     return Belief(**{name: chance(name, values) for name, values in features(signs, inference).items()})
 
 
-def answer_features(beliefs: Sequence[Belief], overlaps: Sequence[float]) -> dict[str, float]:
+def unexplained(signs: Signs, inference: Inference) -> float:
+    """How many of the claim's words neither stand in the chunks nor follow from them."""
+    return signs.absent_words * (1 - inference.entailed)
+
+
+def answer_features(beliefs: Sequence[Belief], unexplained_words: float) -> dict[str, float]:
     """For the belief that all claims are supported. A product of their beliefs would count length as evidence."""
-    present = [belief.present for belief in beliefs]
+    present = [logit(belief.present) for belief in beliefs]
     return {
-        "overlap": min(overlaps) + fmean(overlaps),
-        "present": (min(present) + fmean(present)) / 2,
-        "unaltered": min(belief.unaltered for belief in beliefs),
+        "present": (min(present) + fmean(present)) / 2 - math.log1p(unexplained_words),
+        # Short of a rejection, this belief only follows the NLI model, which `present` has counted.
+        "unaltered": min(PASS_MARK, *(belief.unaltered for belief in beliefs)),
     }
 
 
 class Finding(NamedTuple):
     belief: Belief
-    overlap: float
     passage: Passage
     reason: str
+    unexplained_words: float = 0.0
 
 
 class ClaimChecker:
@@ -105,10 +110,10 @@ class ClaimChecker:
                 passage=passage.place,
                 probability=round(min(belief), 4),
             )
-            for claim, (belief, _, passage, reason) in zip(claims, findings, strict=True)
+            for claim, (belief, passage, reason, _) in zip(claims, findings, strict=True)
         ]
-        beliefs, overlaps = [found.belief for found in findings], [found.overlap for found in findings]
-        probability = chance("grounded", answer_features(beliefs, overlaps))
+        unexplained_words = sum(found.unexplained_words for found in findings)
+        probability = chance("grounded", answer_features([found.belief for found in findings], unexplained_words))
         return ClaimReport(claims=verdicts, probability=round(probability, 4))
 
     def signs_of(self, claim: str) -> Signs:
@@ -119,9 +124,10 @@ class ClaimChecker:
             return QUOTED
         inference = self._model.infer(signs.premise, claim)
         if inference.contradicted >= 0.5 and len(signs.evidence) > 1 and signs.in_passage >= 0.6:
-            # The model takes a neighbouring fact, such as another thing's date, for a contradiction.
+            # The model takes a neighbouring fact, such as another thing's date, for a contradiction, so the best
+            # passage must also contradict it alone.
             alone = self._model.infer(self._context.premise(signs.evidence[:1]), claim)
-            return alone if alone.entailed >= 0.5 else inference
+            return min(inference, alone, key=lambda each: each.contradicted)
         return inference
 
     def _check(self, claim: str, alone: bool) -> Finding:
@@ -134,14 +140,15 @@ class ClaimChecker:
         is_hopeless = min(weigh(signs, QUOTED)) < PASS_MARK  # Whatever the model would say.
         inference = UNREAD if is_hopeless else self.inference_of(claim, signs)
         belief = weigh(signs, inference)
-        return Finding(belief, signs.overlap, signs.evidence[0], _reason(signs, inference, min(belief) >= PASS_MARK))
+        reason = _reason(signs, inference, min(belief) >= PASS_MARK)
+        return Finding(belief, signs.evidence[0], reason, unexplained(signs, inference))
 
     def _check_by_meaning(self, claim: str) -> Finding:
         """Where the chunks are in another language, their words prove nothing, and the model decides alone."""
         nearest = self._by_meaning(claim, self._context.passages)[:2]
         inference = self._model.infer(self._context.premise(nearest), claim)
         reason = FOLLOWS if inference.entailed >= PASS_MARK else NOT_SAID
-        return Finding(Belief(inference.entailed, 1 - inference.contradicted), inference.entailed, nearest[0], reason)
+        return Finding(Belief(inference.entailed, 1 - inference.contradicted), nearest[0], reason)
 
     def _by_meaning(self, claim: str, passages: list[Passage]) -> list[Passage]:
         return sorted(passages, key=lambda passage: -cosine(self._embed(claim), self._embed(passage.text)))
@@ -163,7 +170,7 @@ class ClaimChecker:
         # Where more follows, that is the answer, and the first word need only not be wrong.
         belief = Belief(agrees if alone else 1.0, 1 - disagrees)
         outcome = "gives" if min(belief) >= PASS_MARK else "does not give"
-        return Finding(belief, min(belief), evidence[0], f"The passage {outcome} this answer to the question.")
+        return Finding(belief, evidence[0], f"The passage {outcome} this answer to the question.")
 
 
 def _reason(signs: Signs, inference: Inference, supported: bool) -> str:

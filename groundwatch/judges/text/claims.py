@@ -28,6 +28,12 @@ _OPENER = any_of(
 _NO_CLAIM = any_of(
     r"^(?:sources?|references?|citations?)\s?:",
     r"^(?:here(?: is| are| they are|['’]s)|below (?:is|are))\b[^:\d]*:?$|^here (?:is|are) (?:the )?\d+ [^:\d]*:$",
+    rf"^{SOURCES} (?:is|are) (?:not (?:\w+ly )?(?:relevant|related)|irrelevant|unrelated)(?: to \w+ question)?\W*$",
+    # Advice to ask elsewhere, unless it gives a condition, a number or an address.
+    r"^(?:please |always |you (?:should|can|may want to) |it(?: is|['’]s) (?:always )?\w+ to )?consult (?:with )?"
+    r"(?:an?|your) (?:\w+ ){0,3}(?:professional|provider|doctor|lawyer|attorney|advis[eo]r|expert|specialist)"
+    r"(?: for (?:\w+ ){0,3}(?:advice|guidance|information))?\W*$",
+    r"^for (?:more|further) (?:\w+ )?(?:information|details),? (?:please |you can )?(?:refer|see|consult)[a-z ]*\W*$",
     r"[?？؟]\W*$",
     r"^[\W_]*$",
 )

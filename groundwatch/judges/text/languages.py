@@ -6,13 +6,13 @@ from collections import Counter
 
 LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0971-\u0dff])"
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-ENGLISH = "English"
+ENGLISH, GERMAN = "English", "German"
 
 _COMMON = {
     ENGLISH: "a an the of to in on at by for from with and or is are was were be been am has have had do does did it "
     "its this that these those there they them their he she his her him we our you your i my me can could will would "
     "should what which who whom whose when where why how per as",
-    "German": "der die das den dem des ein eine einen einem einer und oder ist sind wird werden wurde wurden kann "
+    GERMAN: "der die das den dem des ein eine einen einem einer und oder ist sind wird werden wurde wurden kann "
     "können ich sie wir nicht mit von zu zum zur für auf aus bei nach im wie wer wann wo welche auch sich hat haben "
     "als dass es beträgt kostet",
     "French": "le la les un une des du de et ou est sont était été dans pour sur avec au aux que qui qu quel quelle "

@@ -8,7 +8,7 @@ def any_of(*patterns: str) -> re.Pattern[str]:
 
 
 SOURCES = (
-    r"(?:(?:the|these|those|this|my|our|your|any|provided|given|available|retrieved|supplied|above|three) ){0,3}"
+    r"(?:(?:the|these|those|this|my|our|your|any|provided|given|available|retrieved|supplied|above|other|three) ){0,3}"
     r"(?:context|passages?|documents?|documentation|sources?|texts?|information|excerpts?|search results?|chunks?"
     r"|knowledge base|materials?|articles?|snippets?|docs|handbook)"
     r"(?: \d\b(?:,? (?:and )?\d\b){0,4})?(?: (?:you |I was )?(?:provided|given|above|available|I have))?"
@@ -37,11 +37,13 @@ _REFUSAL = any_of(
     r"|impossible) to) (?:answer|determine|say|find)",
     r"^\W*(?:unknown|n/a|no idea|not (?:sure|found|specified|stated|mentioned)"
     r"|no (?:\w+ )?(?:results|documents) found)\W*$",
+    r"^(?!.*\b(?:if|when|unless|where)\b).{0,80} (?:is|are) not (?:\w+ly )?(?:specified|mentioned|stated)\W*$",
+    rf"^(?:it|they) (?:do|does){_NOT}(?: \w+ly)? (?:specify|mention)\b",
     r"\b(?:outside|beyond) (?:of )?(?:my|the scope of (?:my|what|the (?:provided|doc)))|\bnot something I (?:can|know)",
     r"\b(?:question|this|that|answer) (?:cannot|can['’]t|could not) be (?:answered|determined|found)",
     # German, French, Spanish, Italian, Portuguese, Dutch.
     r"\b(?:ich (?:weiß|kann|konnte|habe|finde)|(?:weiß|kann|konnte|habe|finde) ich)\b.{0,60}\b(?:nicht|keine)\b",
-    r"\bkeine (?:\w+ )?(?:informationen|angaben)\b",
+    r"\bkeine (?:\w+ )?(?:informationen|angaben)\b|\bgibt keine passage, die\b",
     r"\bje (?:ne (?:sais|peux|trouve|dispose|suis)|n['’]ai) |\b(?:aucune |pas d['’])information",
     r"\bne (?:mentionn|précis)ent pas|\bno (?:lo )?(?:sé|puedo|pude|encuentro|encontré|tengo|dispongo|he encontrado)\b",
     r"\bno (?:hay|contienen?|proporcionan?) (?:suficiente )?información|\bno se (?:menciona|especifica)",

@@ -24,7 +24,8 @@ _SELDOM_LAST = re.compile(
     r"|nov|dec|[a-z])|[.!?])\Z",
     re.IGNORECASE,
 )
-_GERMAN_DATE = re.compile(r"\b(?:am|vom|zum|dem|den|im|des|der) \d{1,2}\Z", re.IGNORECASE)
+_GERMAN_DATE = re.compile(r"\b(?:am|vom|zum|bis|dem|den|im|des|der) \d{1,2}\Z", re.IGNORECASE)
+_GERMAN_MONTH = re.compile(r"\s(?:Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember|Jahrhunderts?)\b")
 _TABLE_RULE = re.compile(r"[\s|:]*-[\s|:-]*")
 
 
@@ -78,7 +79,7 @@ def _ends_sentence(text: str, match: re.Match[str]) -> bool:
     following = after.lstrip()[:1]
     if match["stop"] != ".":
         return not (following.islower() and len(match[0]) > 1)
-    if _NEVER_LAST.search(before) or _GERMAN_DATE.search(before):
+    if _NEVER_LAST.search(before) or _GERMAN_DATE.search(before) or _GERMAN_MONTH.match(after):
         return False
     return not (_SELDOM_LAST.search(before) and not following.isupper())
 

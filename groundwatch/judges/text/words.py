@@ -21,6 +21,11 @@ _TOKEN = re.compile(
     rf"|(?:(?![{UNSPACED}]){LETTER})+(?:['’](?:t|s|re|ve|ll|d|m)\b)?"
 )
 _NEGATES_NOTHING = re.compile(r"^No,|\bnot (?=only\b|just\b)|(?<=whether )or not\b|\b[Nn]o\. ?(?=\d)")
+_CITATION = re.compile(r"\b[Pp]assages? \d(?:,? (?:and |& )?\d)*\b")
+_YEARS = re.compile(r"\b(1[5-9]|20)(\d\d)[–-](\d\d)\b(?![-–/.]\d)")
+_MONTHS = "January February March April June July August September October November December"
+_MONTH = re.compile(r"\b(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)(?=\.? \d)")
+_COUNTRY = re.compile(r"\bU\.?(?:S(?:\.?A)?|(?P<kingdom>K))\b(?!\$)")
 _HAN_NUMBER = re.compile("[一二三四五六七八九十][一二三四五六七八九十百千]{1,6}")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _NEGATIONS = vocabulary(
@@ -43,10 +48,19 @@ _SMALL = (
     "seventeen eighteen nineteen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_ORDINALS = "third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_ORDINALS = (
+    "third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth fifteenth sixteenth "
+    "seventeenth eighteenth nineteenth twentieth"
+)
+# German, French and Spanish. A dash stands for a word that English also has, such as "elf" and "Sept".
+_FOREIGN = (
+    "zwei drei vier fünf sechs sieben acht neun zehn - zwölf",
+    "deux trois quatre cinq - - huit - dix onze douze",
+    "- tres cuatro cinco seis siete ocho nueve diez - doce",
+)
 _VALUES = {
     word: first + step * index
-    for words, first, step in ((_SMALL, 0, 1), (_TENS, 20, 10), (_ORDINALS, 3, 1))
+    for words, first, step in ((_SMALL, 0, 1), (_TENS, 20, 10), (_ORDINALS, 3, 1), *((each, 2, 1) for each in _FOREIGN))
     for index, word in enumerate(words.split())
 }
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9, "trillion": 1e12}
@@ -83,8 +97,7 @@ class Word:
 
 
 def read_words(text: str) -> list[Word]:
-    text = _NEGATES_NOTHING.sub("", unicodedata.normalize("NFKC", text))
-    tokens = _TOKEN.findall(_HAN_NUMBER.sub(_han_value, text))
+    tokens = _TOKEN.findall(_in_one_spelling(text))
     words: list[Word] = []
     index = 0
     while index < len(tokens):
@@ -152,6 +165,20 @@ def _number(tokens: list[str], start: int) -> tuple[list[Word], int]:
         return [], end
     key = value if isinstance(value, str) else f"{value:.12g}"
     return [Word(key, "number", " ".join(tokens[start:end]), unit)], end
+
+
+def _in_one_spelling(text: str) -> str:
+    """With short forms written out, and without what only looks like a negation or a quantity."""
+    text = _CITATION.sub("", _NEGATES_NOTHING.sub("", unicodedata.normalize("NFKC", text)))
+    text = _MONTH.sub(lambda short: next(month for month in _MONTHS.split() if month.startswith(short[0])), text)
+    text = _COUNTRY.sub(lambda short: "United Kingdom" if short["kingdom"] else "United States", text)
+    return _HAN_NUMBER.sub(_han_value, _YEARS.sub(_years_in_full, text))
+
+
+def _years_in_full(match: re.Match[str]) -> str:
+    """1939–45 ends in 1945, but 2024-03 is a month."""
+    century, first, last = match.groups()
+    return f"{century}{first} {century}{last}" if last > max(first, "12") else match[0]
 
 
 def _han_value(match: re.Match[str]) -> str:
