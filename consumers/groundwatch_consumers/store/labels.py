@@ -105,7 +105,7 @@ def draw_score(connection: Connection, app: str, metric: str, since: int, rng: r
     c = rollups.c
     by_hour = select(c.start, func.sum(c.weight)).where(c.app == app, c.width == HOUR, c.start >= since)
     by_hour = by_hour.where(c.metric == metric, c.scored > 0).group_by(c.start).order_by(c.start)
-    hours: dict[int, float] = dict(connection.execute(by_hour).tuples().all())
+    hours: dict[int, float] = dict(connection.execute(by_hour).all())
     while hours:
         [hour] = rng.choices(list(hours), list(hours.values()))
         free = connection.execute(_free_scores(app, metric, hour)).all()
