@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--per-second", type=float, default=60)
     parser.add_argument("--most-paid-twice", type=float, default=0.02, help="a short run needs a larger share")
     parser.add_argument("--only", choices=("scaled-out", "embedded"))
-    parser.add_argument("--commit-early", action="store_true", help="break the scorer, to see the check fail")
+    parser.add_argument("--commit-early", action="store_true", help="break the consumers, to see the check fail")
     parser.add_argument("--keep", type=Path, help="leave logs and data in this folder")
     arguments = parser.parse_args()
     runs: dict[str, tuple[type[ScaledOut | Embedded], int]] = {

@@ -60,6 +60,15 @@ class Deployment(ABC):
         self._stack.callback(process.kill)
         return process.start(wait=False)
 
+    def _kill_and_restart(self, process: Process) -> None:
+        """Calls come in bursts, and a kill between two would find nothing in flight."""
+        billed, deadline = len(self._provider.billed), time.monotonic() + 30
+        while len(self._provider.billed) == billed and time.monotonic() < deadline:
+            time.sleep(0.01)
+        time.sleep(0.05)
+        process.kill()
+        process.start()
+
 
 class ScaledOut(Deployment):
     """Two of each role, on Kafka, Redis and PostgreSQL."""
@@ -97,7 +106,7 @@ class ScaledOut(Deployment):
         }
 
     def _kill(self, role: str) -> None:
-        _kill_and_restart(next(self._turns[role]))
+        self._kill_and_restart(next(self._turns[role]))
 
     def _add_and_remove(self) -> None:
         extra = self._launch(*self._shared, "--roles", next(self._extra_roles))
@@ -140,7 +149,7 @@ class Embedded(Deployment):
 
     def faults(self, load: Load) -> Faults:
         disk = {"a full disk": self._fill_disk} if self._own_disk else {"a disk that refuses writes": self._bar_writes}
-        return {"kill -9": partial(_kill_and_restart, self.api), **disk}
+        return {"kill -9": partial(self._kill_and_restart, self.api), **disk}
 
     def _fill_disk(self) -> None:
         filler = self._data / "filler"
@@ -170,11 +179,6 @@ def _fill(write: Callable[[bytes], object]) -> bool:
         except OSError as error:
             return error.errno == errno.ENOSPC
     return False
-
-
-def _kill_and_restart(process: Process) -> None:
-    process.kill()
-    process.start()
 
 
 def _restart(server: Process) -> None:
