@@ -105,7 +105,7 @@ def decode_spans(data: bytes) -> list[Span]:
         for by_scope in by_resource.scope_spans:
             scope = by_scope.scope.name
             for span in by_scope.spans:
-                trace_id, span_id = _hex(span.trace_id, 16), _hex(span.span_id, 8)
+                trace_id, span_id = hex_id(span.trace_id, 16), hex_id(span.span_id, 8)
                 if not (trace_id and span_id):
                     continue
                 events = [
@@ -116,7 +116,7 @@ def decode_spans(data: bytes) -> list[Span]:
                     Span(
                         trace_id=trace_id,
                         span_id=span_id,
-                        parent_id=_hex(span.parent_span_id, 8),
+                        parent_id=hex_id(span.parent_span_id, 8),
                         name=span.name,
                         start=span.start_time_unix_nano,
                         end=span.end_time_unix_nano,
@@ -138,15 +138,16 @@ def decode_logs(data: bytes) -> list[LogEvent]:
     for by_resource in parse_repairing(LogsData, data).resource_logs:
         for by_scope in by_resource.scope_logs:
             for record in by_scope.log_records:
-                if trace_id := _hex(record.trace_id, 16):
+                if trace_id := hex_id(record.trace_id, 16):
                     attributes = Attributes(record.attributes)
                     name = record.event_name or str(attributes.get("event.name", ""))
                     time = record.time_unix_nano or record.observed_time_unix_nano
-                    events.append(LogEvent(trace_id, _hex(record.span_id, 8), name, time, attributes, record.body))
+                    events.append(LogEvent(trace_id, hex_id(record.span_id, 8), name, time, attributes, record.body))
     return events
 
 
-def _hex(identifier: bytes, size: int) -> str:
+def hex_id(identifier: bytes, size: int) -> str:
+    """Empty if the id is not valid."""
     return identifier.hex() if len(identifier) == size and any(identifier) else ""
 
 

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from groundwatch.records import Skip
 from groundwatch.traces.extraction import Extraction, Extractor
@@ -15,6 +16,14 @@ _ADVICE = (
     "This is a second record of a model call that another trace holds. Instrument either the framework or the "
     "model's client, not both."
 )
+
+
+class LoneCall(NamedTuple):
+    """A model call that is all there is of an interaction's trace."""
+
+    key: int
+    start: int
+    end: int
 
 
 class CoveredCalls:
@@ -33,18 +42,22 @@ class CoveredCalls:
         while len(self._times) > _REMEMBERED:
             self._times.popitem(last=False)
 
-    def screen(self, extraction: Extraction) -> Extraction:
-        """The extraction as it is, or as a skip if it only repeats a call that was noted."""
-        if not (extraction.bare and extraction.interactions):
-            return extraction
-        (step,) = extraction.tree.generations
-        covering = self._times.get(_key(extraction, step), ())
-        if not any(
-            start - _CLOCK_SLACK <= step.span.start and step.span.end <= end + _CLOCK_SLACK for start, end in covering
-        ):
-            return extraction
-        skip = Skip(trace_id=extraction.trace_id, reason="not_rag", advice=_ADVICE)
-        return replace(extraction, interactions=[], turns=[], skip=skip)
+    def holds(self, call: LoneCall | None) -> bool:
+        return call is not None and any(
+            start - _CLOCK_SLACK <= call.start and call.end <= end + _CLOCK_SLACK
+            for start, end in self._times.get(call.key, ())
+        )
+
+
+def lone_call(extraction: Extraction) -> LoneCall | None:
+    if not (extraction.bare and extraction.interactions):
+        return None
+    (step,) = extraction.tree.generations
+    return LoneCall(_key(extraction, step), step.span.start, step.span.end)
+
+
+def second_record(trace_id: str) -> Skip:
+    return Skip(trace_id=trace_id, reason="not_rag", advice=_ADVICE)
 
 
 def _key(extraction: Extraction, step: Step) -> int:
@@ -57,4 +70,9 @@ def extract_all(extractor: Extractor, traces: Iterable[tuple[list[Span], list[Lo
     covered = CoveredCalls()
     for extraction in extractions:
         covered.note(extraction)
-    return [covered.screen(extraction) for extraction in extractions]
+    return [
+        replace(one, interactions=[], turns=[], skip=second_record(one.trace_id))
+        if covered.holds(lone_call(one))
+        else one
+        for one in extractions
+    ]

@@ -1,7 +1,6 @@
 """Serves HTTP until a signal or a failure, then drains."""
 
 import asyncio
-import gc
 import logging
 import signal
 import socket
@@ -29,8 +28,6 @@ def serve(settings: Settings, companion: Companion | None = None) -> None:
     with _bind(settings) as listener:
         settings = settings.model_copy(update={"port": listener.getsockname()[1]})
         with closing(Service(settings)) as service:
-            # Open traces are many long-lived objects, which the collector would otherwise walk again and again.
-            gc.set_threshold(20_000)
             uvloop.run(_serve_http(service, settings, listener, companion))
     if service.threads.failure:
         raise service.threads.failure

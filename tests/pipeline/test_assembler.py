@@ -1,11 +1,14 @@
 """The assembler on one partition, fed entries with chosen append times."""
 
+import gc
 import json
 import random
 import time
+import tracemalloc
 from collections import Counter
 from concurrent.futures import Future
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -17,7 +20,7 @@ from groundwatch.errors import InputError, ServerUnavailable
 from groundwatch.redaction import RedactionOptions, Redactor
 from groundwatch.sampling import SamplingOptions
 from groundwatch.traces.options import ExtractionOptions
-from groundwatch_consumers.assembler import stage
+from groundwatch_consumers.assembler import spool, stage
 from groundwatch_consumers.assembler.options import AssemblerOptions
 from groundwatch_consumers.tallies import Tallies
 from groundwatch_consumers.topics.formats import decode_outcome, decode_task
@@ -31,6 +34,11 @@ ROOT = 1
 @pytest.fixture(autouse=True)
 def checkpoint_on_every_turn(monkeypatch):
     monkeypatch.setattr(stage, "_CHECKPOINT_SECONDS", 0)
+
+
+@pytest.fixture(autouse=True)
+def most_traces_wait_on_disk(monkeypatch):
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 400)
 
 
 def span(number, kind, parent=ROOT, **attributes):
@@ -295,6 +303,31 @@ def test_past_the_limit_of_open_traces_the_oldest_closes_and_is_judged_only_if_w
         partition.append(0, message)
     assert partition.counts == {"incomplete": 1, "sampled": 1}
     assert partition.stage.room.traces == 2
+
+
+def test_an_open_trace_takes_under_a_kilobyte_of_memory_whatever_its_size():
+    partition = Partition()
+    messages = [record(trace, root(), retrieval(text="Long. " * 2000)) for trace in range(1, 501)]
+    tracemalloc.start()
+    for offset, message in enumerate(messages):
+        partition.worker.submit(Entry(message, 0, offset, START))
+    unread, _ = tracemalloc.get_traced_memory()
+    partition.idle(20)
+    gc.collect()
+    read, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert partition.stage.room.traces == 500
+    assert max(unread, read) < 500 * 1000
+
+
+def test_a_trace_that_waits_for_its_parent_is_extracted_once(monkeypatch):
+    partition = Partition()
+    extract = Mock(wraps=partition.stage.extractor.extract)
+    monkeypatch.setattr(partition.stage.extractor, "extract", extract)
+    partition.append(0, record(1, retrieval(), answer()))
+    partition.idle(31)
+    assert [task.interaction.answer for task in partition.tasks] == ["Two years."]
+    assert extract.call_count == 1
 
 
 def test_a_partition_with_few_open_traces_makes_no_room_for_one_with_many():

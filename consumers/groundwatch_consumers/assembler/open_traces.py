@@ -1,35 +1,43 @@
 """The open traces of one partition, and when each closes. Times are the partition's clock."""
 
 import heapq
+import pickle
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from groundwatch.traces.extraction import Extraction, Extractor
-from groundwatch.traces.otlp import LogEvent, Span
+from groundwatch.traces.extraction import Extractor
+from groundwatch.traces.otlp import decode_logs, decode_spans
 from groundwatch.traces.second_records import CoveredCalls
 from groundwatch_consumers.assembler.bugs import skip_after_bug
 from groundwatch_consumers.assembler.options import AssemblerOptions
+from groundwatch_consumers.assembler.pieces import Piece
+from groundwatch_consumers.assembler.reading import Reading
+from groundwatch_consumers.assembler.spool import Spool, Ticket
 from groundwatch_consumers.topics.formats import UNKNOWN_APP
 
 
 @dataclass(slots=True)
 class Trace:
+    """Its content is in the spool, and is decoded only for as long as it is being read."""
+
     id: str
     first_offset: int
     began: float
     last_seen: float = 0.0
-    spans: list[Span] = field(default_factory=list)
-    logs: list[LogEvent] = field(default_factory=list)
+    span_pieces: tuple[Ticket, ...] = ()
+    log_pieces: tuple[Ticket, ...] = ()
+    parts: int = 0
     size: int = 0
+    decoded_size: int = 0
     too_large: bool = False
     scattered: bool = False
     """Some of it came in a record that was not keyed by its id, so other partitions may hold the rest."""
     crowded_out: bool = False
     reprieved: bool = False
     due: float = 0.0
-    extraction: Extraction | None = None
-    """Of the spans so far, once they have been quiet."""
+    reading: Ticket | None = None
+    """Of the spans so far, if they have been quiet and the trace has stayed open."""
     counted_late: int = 0
 
 
@@ -41,6 +49,7 @@ class Room:
     traces: int = 0
     size: int = 0
     covered: CoveredCalls = field(default_factory=CoveredCalls)
+    spool: Spool = field(default_factory=Spool)
 
 
 class OpenTraces:
@@ -57,43 +66,42 @@ class OpenTraces:
     def oldest(self) -> Trace | None:
         return next(iter(self._traces.values()), None)
 
-    def add(self, trace_id: str, parts: list[Span | LogEvent], size: int, offset: int, now: float) -> Trace:
-        trace = self._traces.get(trace_id)
+    def add(self, piece: Piece, offset: int, now: float) -> Trace:
+        trace = self._traces.get(piece.trace_id)
         if trace is None:
-            trace = self._traces[trace_id] = Trace(trace_id, offset, began=now)
+            trace = self._traces[piece.trace_id] = Trace(piece.trace_id, offset, began=now)
             self._room.traces += 1
-        trace.last_seen, trace.extraction, trace.reprieved = now, None, False
+        trace.last_seen, trace.reprieved = now, False
+        self._discard_reading(trace)
         trace.too_large |= (
-            len(trace.spans) + len(trace.logs) + len(parts) > self._options.max_trace_spans
-            or trace.size + size > self._options.max_trace_bytes
+            trace.parts + piece.parts > self._options.max_trace_spans
+            or trace.decoded_size + piece.decoded_size > self._options.max_trace_bytes
         )
-        # The first parts are kept even so, for they name the app.
+        # The first piece is kept even so, for it names the app.
         if not trace.too_large or not trace.size:
-            for part in parts[: self._options.max_trace_spans]:
-                trace.spans.append(part) if isinstance(part, Span) else trace.logs.append(part)
-            trace.size += size
-            self._size += size
-            self._room.size += size
+            self._keep(trace, piece)
         self._schedule(trace, min(self._options.quiet_seconds, self._options.incomplete_seconds))
         return trace
 
-    def examine(self, now: float) -> Iterator[tuple[Trace, Extraction, bool]]:
+    def examine(self, now: float) -> Iterator[tuple[Trace, Reading, bool]]:
         """Each trace that has fallen quiet or must make room, with what it holds and whether that closes it."""
         while self._deadlines and self._deadlines[0][0] <= now:
             due, trace_id = heapq.heappop(self._deadlines)
             trace = self._traces.get(trace_id)
             if trace is not None and trace.due == due:
-                extraction = self._extract(trace)
-                self._schedule(trace, self._patience(extraction), not_before=due)
+                reading = self._read(trace)
+                self._schedule(trace, self._patience(reading), not_before=due)
                 if trace.due == due:
                     self._remove(trace)
-                    yield trace, self._room.covered.screen(extraction), True
+                    yield trace, reading.screened(trace.id, self._room.covered), True
                 else:
-                    yield trace, extraction, False
+                    trace.reading = trace.reading or self._room.spool.put(pickle.dumps(reading))
+                    yield trace, reading, False
         while self._crowded and (trace := self.oldest):
+            reading = self._read(trace)
             trace.crowded_out = True
             self._remove(trace)
-            yield trace, self._extract(trace), True
+            yield trace, reading, True
 
     def reprieve(self, now: float, from_offset: int) -> None:
         """After an outage the apps are still retrying, so each trace gets one more quiet period, once.
@@ -117,23 +125,45 @@ class OpenTraces:
         too_many = min(room.traces, len(self._traces) * room.partitions) > options.max_open_traces
         return too_many or min(room.size, self._size * room.partitions) > options.max_open_bytes
 
-    def _extract(self, trace: Trace) -> Extraction:
-        if trace.extraction is None:
-            try:
-                trace.extraction = self._extractor.extract(trace.spans, trace.logs)
-            except Exception as error:
-                skip = skip_after_bug(trace.id, error)
-                trace.extraction = replace(self._extractor.extract([]), trace_id=trace.id, app=UNKNOWN_APP, skip=skip)
-            self._room.covered.note(trace.extraction)
-        return trace.extraction
+    def _keep(self, trace: Trace, piece: Piece) -> None:
+        ticket = self._room.spool.put(piece.data)
+        if piece.is_logs:
+            trace.log_pieces += (ticket,)
+        else:
+            trace.span_pieces += (ticket,)
+        trace.parts += piece.parts
+        trace.decoded_size += piece.decoded_size
+        trace.size += len(piece.data)
+        self._size += len(piece.data)
+        self._room.size += len(piece.data)
 
-    def _patience(self, extraction: Extraction) -> float:
-        if not extraction.looks_whole:
+    def _read(self, trace: Trace) -> Reading:
+        spool, most = self._room.spool, self._options.max_trace_spans
+        if trace.reading:
+            kept: Reading = pickle.loads(spool.get(trace.reading))
+            return kept
+        span_pieces, log_pieces = list(map(spool.get, trace.span_pieces)), list(map(spool.get, trace.log_pieces))
+        try:
+            spans = [span for piece in span_pieces for span in decode_spans(piece)]
+            logs = [event for piece in log_pieces for event in decode_logs(piece)]
+            extraction = self._extractor.extract(spans[:most], logs[:most])
+            self._room.covered.note(extraction)
+            return Reading.of(extraction)
+        except Exception as error:
+            return Reading(UNKNOWN_APP, [], skip_after_bug(trace.id, error))
+
+    def _discard_reading(self, trace: Trace) -> None:
+        if trace.reading:
+            self._room.spool.discard(trace.reading)
+            trace.reading = None
+
+    def _patience(self, reading: Reading) -> float:
+        if not reading.looks_whole:
             return self._options.incomplete_seconds
-        if extraction.parent_missing:
+        if reading.parent_missing:
             return self._options.missing_parent_seconds
         # A lone model call may be a second record of a call in another trace, which must be seen first.
-        return self._options.quiet_seconds * (1.6 if extraction.bare else 1)
+        return self._options.quiet_seconds * (1.6 if reading.lone_call else 1)
 
     def _schedule(self, trace: Trace, quiet: float, not_before: float = 0.0) -> None:
         due = max(not_before, min(trace.last_seen + quiet, trace.began + self._options.max_age_seconds))
@@ -143,6 +173,9 @@ class OpenTraces:
 
     def _remove(self, trace: Trace) -> None:
         del self._traces[trace.id]
+        self._discard_reading(trace)
+        for ticket in trace.span_pieces + trace.log_pieces:
+            self._room.spool.discard(ticket)
         self._room.traces -= 1
         self._size -= trace.size
         self._room.size -= trace.size

@@ -1,29 +1,19 @@
 """What becomes of a closed trace: a task for the scorer, or a count under a named reason."""
 
-from collections import OrderedDict
-from typing import NamedTuple
-
 from groundwatch.records import Interaction, Skip, SkipReason
 from groundwatch.redaction import Redactor
 from groundwatch.sampling import Sampler
-from groundwatch.traces.extraction import Extraction
 from groundwatch_consumers.assembler.bugs import skip_after_bug
 from groundwatch_consumers.assembler.open_traces import Trace
 from groundwatch_consumers.assembler.options import AssemblerOptions
+from groundwatch_consumers.assembler.reading import Reading
+from groundwatch_consumers.assembler.recent import RecentSet
 from groundwatch_consumers.tallies import Tallies
 from groundwatch_consumers.topics.formats import UNKNOWN_APP, Counted, Task, encode_task
 from groundwatch_consumers.topics.protocol import MAX_MESSAGE_BYTES, Message
 
 _MAX_TASK_BYTES = MAX_MESSAGE_BYTES * 3 // 4
 """Leaves room for the scores, since an evaluation must fit in one record too."""
-_MAX_REMEMBERED = 50_000
-_MAX_FINGERPRINTS = 1000
-"""Of one trace. An app whose root span never ends sends all its traffic under one id."""
-
-
-class _Closed(NamedTuple):
-    at: float
-    fingerprints: tuple[int, ...]
 
 
 class Outcomes:
@@ -35,64 +25,64 @@ class Outcomes:
         self._redactor = redactor
         self._tallies = tallies
         self._emit_from = emit_from
-        self._closed: OrderedDict[str, _Closed] = OrderedDict()
+        self._closed = RecentSet(options.max_age_seconds + options.incomplete_seconds)
+        """The ids of closed traces, and the fingerprints of their interactions."""
         self._tasks: list[Message] = []
 
     def take_tasks(self) -> list[Message]:
         tasks, self._tasks = self._tasks, []
         return tasks
 
-    def take(self, trace: Trace, extraction: Extraction, closes: bool) -> None:
+    def take(self, trace: Trace, reading: Reading, closes: bool) -> None:
         """A trace has fallen quiet; it may stay open for more."""
         try:
             if trace.id in self._closed:
-                self._take_tail(trace, extraction, closes)
-            elif closes and (obstacle := self._obstacle(trace, extraction)):
-                self._skip(trace, extraction.app, obstacle)
+                self._take_tail(trace, reading, closes)
+            elif closes and (obstacle := self._obstacle(trace, reading)):
+                self._skip(trace, reading.app, obstacle)
                 self._remember(trace, [])
             elif closes:
-                self._sample(trace, extraction.interactions)
+                self._sample(trace, reading.interactions)
         except Exception as error:
             self._skip(trace, UNKNOWN_APP, skip_after_bug(trace.id, error))
 
-    def take_posted(self, trace: Trace, extraction: Extraction, forced: bool) -> None:
+    def take_posted(self, trace: Trace, reading: Reading, forced: bool) -> None:
         """An interaction that came whole. A repeat of it is dropped, but its trace's spans may still be open."""
-        trace.id = "/".join([trace.id, *(interaction.id for interaction in extraction.interactions)])
-        if extraction.skip:
-            self._skip(trace, extraction.app, extraction.skip)
+        trace.id = "/".join([trace.id, *(interaction.id for interaction in reading.interactions)])
+        if reading.skip:
+            self._skip(trace, reading.app, reading.skip)
         elif forced or trace.id not in self._closed:
-            self._sample(trace, extraction.interactions, forced)
+            self._sample(trace, reading.interactions, forced)
 
-    def _take_tail(self, trace: Trace, extraction: Extraction, closes: bool) -> None:
+    def _take_tail(self, trace: Trace, reading: Reading, closes: bool) -> None:
         """Spans that come after their trace has closed are late, unless they hold a whole new interaction."""
-        seen = self._closed[trace.id].fingerprints
-        whole = extraction.looks_whole and not self._obstacle(trace, extraction)
-        new = [i for i in extraction.interactions if whole and not any(f in seen for f in _fingerprints(i))]
+        whole = reading.looks_whole and not self._obstacle(trace, reading)
+        new = [i for i in reading.interactions if whole and self._is_new(trace, i)]
         if new and closes:
             self._sample(trace, new)
-        elif not new and (late := len(trace.spans) + len(trace.logs) - trace.counted_late):
+        elif not new and (late := trace.parts - trace.counted_late):
             trace.counted_late += late
-            self._count(trace, extraction.app, "late_spans", late)
+            self._count(trace, reading.app, "late_spans", late)
 
-    def _obstacle(self, trace: Trace, extraction: Extraction) -> Skip | None:
+    def _obstacle(self, trace: Trace, reading: Reading) -> Skip | None:
         def skip(reason: SkipReason, advice: str) -> Skip:
             return Skip(trace_id=trace.id, reason=reason, advice=advice)
 
         if trace.too_large:
             return skip("too_large", "The trace passed assembler.max_trace_spans or assembler.max_trace_bytes.")
-        if trace.crowded_out and (not extraction.looks_whole or extraction.parent_missing):
+        if trace.crowded_out and (not reading.looks_whole or reading.parent_missing):
             return skip(
                 "incomplete",
                 "The trace was closed early to make room. Raise assembler.max_open_traces and "
                 "assembler.max_open_bytes, set a sampling rate, or add assemblers.",
             )
-        if trace.scattered and extraction.parent_missing:
+        if trace.scattered and reading.parent_missing:
             return skip(
                 "incomplete",
                 "The trace's spans are scattered over partitions. "
                 "Set partition_traces_by_id: true on the Collector's Kafka exporter.",
             )
-        return extraction.skip
+        return reading.skip
 
     def _sample(self, trace: Trace, interactions: list[Interaction], forced: bool = False) -> None:
         for interaction in interactions:
@@ -121,14 +111,15 @@ class Outcomes:
         self._tallies.add(app, trace.began, skip.reason, skip=skip)
 
     def _remember(self, trace: Trace, interactions: list[Interaction]) -> None:
-        earlier = self._closed.pop(trace.id, _Closed(0.0, ())).fingerprints
-        fingerprints = (*earlier, *(f for interaction in interactions for f in _fingerprints(interaction)))
-        self._closed[trace.id] = _Closed(trace.last_seen, fingerprints[-_MAX_FINGERPRINTS:])
-        forget_before = trace.last_seen - self._options.max_age_seconds - self._options.incomplete_seconds
-        while len(self._closed) > _MAX_REMEMBERED or next(iter(self._closed.values())).at < forget_before:
-            self._closed.popitem(last=False)
+        self._closed.add(trace.id, trace.last_seen)
+        for interaction in interactions:
+            for fingerprint in _fingerprints(trace, interaction):
+                self._closed.add(fingerprint, trace.last_seen)
+
+    def _is_new(self, trace: Trace, interaction: Interaction) -> bool:
+        return not any(fingerprint in self._closed for fingerprint in _fingerprints(trace, interaction))
 
 
-def _fingerprints(interaction: Interaction) -> tuple[int, int]:
+def _fingerprints(trace: Trace, interaction: Interaction) -> list[tuple[str, ...]]:
     """A second instrumentation of the same call has another span, and so another id, but the same words."""
-    return hash(interaction.id), hash((interaction.query, interaction.answer))
+    return [(trace.id, interaction.id), (trace.id, interaction.query, interaction.answer)]

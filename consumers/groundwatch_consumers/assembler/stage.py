@@ -2,19 +2,19 @@
 
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Sequence
 
 from groundwatch.errors import InputError
 from groundwatch.redaction import Redactor
 from groundwatch.sampling import Sampler, SamplingOptions
 from groundwatch.traces.extraction import Extractor
 from groundwatch.traces.options import ExtractionOptions
-from groundwatch.traces.otlp import LogEvent, Span, decode_logs, decode_spans
+from groundwatch.traces.otlp import decode_spans
 from groundwatch_consumers.assembler.clock import PartitionClock
 from groundwatch_consumers.assembler.open_traces import OpenTraces, Room, Trace
 from groundwatch_consumers.assembler.options import AssemblerOptions
 from groundwatch_consumers.assembler.outcomes import Outcomes
+from groundwatch_consumers.assembler.pieces import Piece, pieces_of
+from groundwatch_consumers.assembler.reading import Reading
 from groundwatch_consumers.output import Output
 from groundwatch_consumers.tallies import Tallies
 from groundwatch_consumers.topics.formats import FORCE_HEADER, INTERACTION, LOGS, SIGNAL_HEADER, UNKNOWN_APP
@@ -22,7 +22,6 @@ from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topi
 
 logger = logging.getLogger(__name__)
 
-_BYTES_AN_OBJECT = 200
 _CHECKPOINT_SECONDS = 1.0
 _GAP_SECONDS = 5.0
 """A partition's clock moves in small steps while the log can be reached. A leap this long may hide an outage."""
@@ -96,7 +95,7 @@ class _Worker:
         elif signal == INTERACTION:
             self._take_whole(entry, forced)
         elif signal in (None, LOGS):
-            self._join(entry, decode_logs(message.value) if signal else decode_spans(message.value))
+            self._join(entry, pieces_of(message.value, is_logs=signal == LOGS))
         else:
             raise InputError(f"The header {SIGNAL_HEADER} names a signal that this groundwatch does not know.")
 
@@ -127,18 +126,14 @@ class _Worker:
         spans = decode_spans(entry.message.value)
         if spans:
             trace = Trace(spans[0].trace_id, entry.offset, began=self._clock.now, last_seen=self._clock.now)
-            self._outcomes.take_posted(trace, self._stage.extractor.extract(spans, []), forced)
+            self._outcomes.take_posted(trace, Reading.of(self._stage.extractor.extract(spans, [])), forced)
 
-    def _join(self, entry: Entry, parts: Sequence[Span | LogEvent]) -> None:
-        by_trace: defaultdict[str, list[Span | LogEvent]] = defaultdict(list)
-        for part in parts:
-            by_trace[part.trace_id].append(part)
-        keyed = all(trace_id.encode() == entry.message.key for trace_id in by_trace)
+    def _join(self, entry: Entry, pieces: list[Piece]) -> None:
+        keyed = all(piece.trace_id.encode() == entry.message.key for piece in pieces)
         if not keyed:
             self._report_unkeyed()
-        for trace_id, own in by_trace.items():
-            size = len(entry.message.value) * len(own) // len(parts) + _BYTES_AN_OBJECT * sum(map(_objects_in, own))
-            trace = self._open.add(trace_id, own, size, entry.offset, self._clock.now)
+        for piece in pieces:
+            trace = self._open.add(piece, entry.offset, self._clock.now)
             trace.scattered |= not keyed and self._partitions > 1
 
     def _report_unkeyed(self) -> None:
@@ -155,8 +150,8 @@ class _Worker:
         if now > self._examined_at + _GAP_SECONDS:
             self._open.reprieve(now, self._emit_from)
         self._examined_at = now
-        for trace, extraction, closes in self._open.examine(now):
-            self._outcomes.take(trace, extraction, closes)
+        for trace, reading, closes in self._open.examine(now):
+            self._outcomes.take(trace, reading, closes)
 
     def _publish_checkpoint(self) -> None:
         self._checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
@@ -172,8 +167,3 @@ class _Worker:
         if tallies or checkpoint != self._checkpoint:
             self._checkpoint = checkpoint
             self._output.publish(tallies, then=checkpoint)
-
-
-def _objects_in(part: Span | LogEvent) -> int:
-    """Once decoded, an empty attribute or event takes a hundred times its bytes on the wire."""
-    return 1 + len(part.attributes) + (sum(map(_objects_in, part.events)) if isinstance(part, Span) else 0)

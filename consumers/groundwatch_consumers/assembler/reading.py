@@ -1,0 +1,24 @@
+"""What the assembler keeps of an extraction: enough to decide, and none of the spans."""
+
+from typing import NamedTuple, Self
+
+from groundwatch.records import Interaction, Skip
+from groundwatch.traces.extraction import Extraction
+from groundwatch.traces.second_records import CoveredCalls, LoneCall, lone_call, second_record
+
+
+class Reading(NamedTuple):
+    app: str
+    interactions: list[Interaction]
+    skip: Skip | None
+    looks_whole: bool = False
+    parent_missing: bool = False
+    lone_call: LoneCall | None = None
+
+    @classmethod
+    def of(cls, found: Extraction) -> Self:
+        return cls(found.app, found.interactions, found.skip, found.looks_whole, found.parent_missing, lone_call(found))
+
+    def screened(self, trace_id: str, covered: CoveredCalls) -> Self:
+        """As it is, or as a skip if it only repeats a call that another trace holds."""
+        return self._replace(interactions=[], skip=second_record(trace_id)) if covered.holds(self.lone_call) else self
