@@ -19,7 +19,7 @@ from groundwatch_consumers.scorer.panel import Panel
 from groundwatch_consumers.scorer.shedding import Shedder
 from groundwatch_consumers.tallies import Tallies
 from groundwatch_consumers.topics.formats import Counted, Task, decode_task, encode_evaluation
-from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topics
+from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Message, Topic, Topics
 
 logger = logging.getLogger(__name__)
 
@@ -29,11 +29,13 @@ _GRACE_SECONDS = 10.0
 _TALLY_SECONDS = 2.0
 
 
-@dataclass
+@dataclass(slots=True)
 class _Job:
+    """Task and evaluation are held encoded, in a third of the memory, since a backlog makes thousands of jobs wait."""
+
     entry: Entry
-    task: Task
-    result: Future[Evaluation] | None = None
+    task_time: float
+    result: Future[Message] | None = None
 
 
 class Scorer:
@@ -49,7 +51,7 @@ class Scorer:
         self._loop = loop
         self._shedder = Shedder(options)
         self._workers: set[_Worker] = set()
-        self._started_at: dict[Future[Evaluation], float] = {}
+        self._started_at: dict[Future[Message], float] = {}
         self._least_window = self._window = min(_LEAST_IN_FLIGHT, options.max_in_flight)
         self._outages: queue.SimpleQueue[tuple[str, JudgeUnavailable]] = queue.SimpleQueue()
         self._tallies = Tallies(f"scorer/{uuid.uuid4().hex}")
@@ -60,7 +62,7 @@ class Scorer:
         self._workers.add(worker)
         return worker
 
-    def release(self, worker: "_Worker", unfinished: list[Future[Evaluation]]) -> None:
+    def release(self, worker: "_Worker", unfinished: list[Future[Message]]) -> None:
         """Calls that are under way are paid for, so they get a moment to reach the cache, for the next owner."""
         self._workers.discard(worker)
         for result in unfinished:
@@ -74,8 +76,8 @@ class Scorer:
         """Start the oldest waiting tasks of all partitions, so that none falls behind the others."""
         self._adjust_window()
         while len(self._started_at) < self._window and (ready := [w.waiting for w in self._workers if w.waiting]):
-            job = min(ready, key=lambda waiting: waiting[0].task.time).popleft()
-            job.result = self._start(job.task)
+            job = min(ready, key=lambda waiting: waiting[0].task_time).popleft()
+            job.result = self._start(decode_task(job.entry.message.value))
         self._report_outages()
 
     def _adjust_window(self) -> None:
@@ -84,26 +86,16 @@ class Scorer:
             step = 1 if time.monotonic() - self._started_at.pop(result) < _SLOW_SECONDS else -1
             self._window = max(self._least_window, min(self._window + step, self._options.max_in_flight))
 
-    def _start(self, task: Task) -> Future[Evaluation]:
-        now = time.time()
-        sample = self._shedder.thin(task.interaction.app, task.sample, lag=now - task.time)
+    def _start(self, task: Task) -> Future[Message]:
+        sample = self._shedder.thin(task.interaction.app, task.sample, lag=time.time() - task.time)
         if sample is None:
-            shed: Future[Evaluation] = Future()
-            shed.set_result(
-                Evaluation(
-                    interaction=task.interaction,
-                    scores={},
-                    sample=task.sample,
-                    time=task.time,
-                    scored_at=now,
-                    shed=True,
-                )
-            )
-            return shed
-        judging = self._panel.evaluate(task.model_copy(update={"sample": sample}), self._note_outage)
-        result = asyncio.run_coroutine_threadsafe(judging, self._loop)
+            return _shed(task)
+        result = asyncio.run_coroutine_threadsafe(self._judge(task.model_copy(update={"sample": sample})), self._loop)
         self._started_at[result] = time.monotonic()
         return result
+
+    async def _judge(self, task: Task) -> Message:
+        return encode_evaluation(await self._panel.evaluate(task, self._note_outage))
 
     def _note_outage(self, app: str, outage: JudgeUnavailable) -> None:
         self._outages.put((app, outage))
@@ -135,7 +127,7 @@ class _Worker:
 
     def submit(self, entry: Entry) -> None:
         self._next_offset = entry.offset + 1
-        job = _Job(entry, decode_task(entry.message.value))
+        job = _Job(entry, decode_task(entry.message.value).time)
         self._jobs.append(job)
         self.waiting.append(job)
 
@@ -146,7 +138,7 @@ class _Worker:
         while self._jobs and (result := self._jobs[0].result) and result.done():
             entry = self._jobs.popleft().entry
             try:
-                messages.append(encode_evaluation(result.result()))
+                messages.append(result.result())
             except (CancelledError, ServerUnavailable):
                 raise  # No fault of the interaction, which is read again.
             except Exception as error:  # Trying again would pay the judge again, and fail again.
@@ -164,3 +156,15 @@ class _Worker:
 
     def abandon(self) -> None:
         self._stage.release(self, [job.result for job in self._jobs if job.result])
+
+
+def _shed(task: Task) -> Future[Message]:
+    evaluation = Evaluation(
+        interaction=task.interaction, scores={}, sample=task.sample, time=task.time, scored_at=time.time(), shed=True
+    )
+    result: Future[Message] = Future()
+    try:
+        result.set_result(encode_evaluation(evaluation))
+    except Exception as error:  # For the task's own worker to set aside, which may not be the caller.
+        result.set_exception(error)
+    return result
