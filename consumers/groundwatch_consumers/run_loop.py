@@ -22,7 +22,7 @@ RETRY_SECONDS = 1.0
 DEAD_LETTER_SECONDS = 5.0
 DRAIN_SECONDS = 20.0
 """Inside the 30 seconds that Kubernetes allows by default. What is unfinished by then is read again later."""
-_BUSY_ENTRIES = 100
+_BUSY_ENTRIES, _BUSY_BYTES = 100, 200_000
 
 
 @dataclass
@@ -73,7 +73,7 @@ class RunLoop:
             self._reassign(Reassignment(revoked=frozenset(self._lanes), assigned=frozenset()))
 
     def _step(self, draining: bool) -> None:
-        next_step_at, read = time.monotonic() + POLL_SECONDS, 0
+        next_step_at, busy = time.monotonic() + POLL_SECONDS, False
         with self._survive("poll", pause=RETRY_SECONDS):
             # A busy partition is paused, never left unpolled: a member that stops polling loses its partitions.
             self._reader.pause(
@@ -83,7 +83,7 @@ class RunLoop:
             if isinstance(polled, Reassignment):
                 self._reassign(polled)
             else:
-                read = len(polled)
+                busy = len(polled) >= _BUSY_ENTRIES or sum(len(e.message.value) for e in polled) >= _BUSY_BYTES
                 for entry in polled:
                     self._submit(entry)
             self._health.beat(self._stage.name)
@@ -92,7 +92,7 @@ class RunLoop:
         if time.monotonic() >= self._measure_at:
             self._measure_lag()
             self._measure_at = time.monotonic() + LAG_SECONDS
-        if read < _BUSY_ENTRIES:
+        if not busy:
             # Waking for every record costs more than the work on it, so let a batch gather.
             time.sleep(max(0.0, next_step_at - time.monotonic()))
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from groundwatch.errors import GroundwatchError
+from groundwatch_consumers.scorer.window import JudgesLoop
 
 logger = logging.getLogger(__name__)
 
@@ -44,9 +45,9 @@ class Threads:
 
 
 @contextmanager
-def event_loop_thread(name: str) -> Iterator[asyncio.AbstractEventLoop]:
+def event_loop_thread(name: str) -> Iterator[JudgesLoop]:
     """What is still running on the loop at the end is cancelled."""
-    loop = asyncio.new_event_loop()
+    loop = JudgesLoop()
     thread = threading.Thread(target=loop.run_forever, name=name, daemon=True)
     thread.start()
     try:

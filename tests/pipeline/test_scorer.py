@@ -115,6 +115,20 @@ def test_an_interaction_that_trips_a_bug_is_set_aside_and_one_that_was_cancelled
     ] * set_aside
 
 
+def test_the_partitions_share_the_room_for_waiting_work(log):
+    publish_tasks(log, 64)
+    entries = list(log.browse("interactions"))
+    with event_loop_thread("judges") as loop:
+        stage = Scorer(log, ScorerOptions(max_in_flight=256), HeldPanel(), loop)
+        first, *others = [stage.open(partition, None) for partition in range(4)]
+        for entry in entries:
+            assert not first.full
+            first.submit(entry)
+        assert first.full
+        others[0].abandon()
+        assert not first.full
+
+
 def test_a_backlog_that_fits_in_memory_still_shows_as_lag(log):
     panel, registry = HeldPanel(publish_tasks(log, 3)), CollectorRegistry()
 

@@ -27,10 +27,10 @@ class Outcomes:
         self._emit_from = emit_from
         self._closed = RecentSet(options.max_age_seconds + options.incomplete_seconds)
         """The ids of closed traces, and the fingerprints of their interactions."""
-        self._tasks: list[Message] = []
+        self.tasks: list[Message] = []
 
     def take_tasks(self) -> list[Message]:
-        tasks, self._tasks = self._tasks, []
+        tasks, self.tasks = self.tasks, []
         return tasks
 
     def take(self, trace: Trace, reading: Reading, closes: bool) -> None:
@@ -101,7 +101,7 @@ class Outcomes:
                 continue
             self._count(trace, interaction.app, "sampled")
             if trace.first_offset >= self._emit_from:
-                self._tasks.append(task)
+                self.tasks.append(task)
         self._remember(trace, interactions)
 
     def _count(self, trace: Trace, app: str, counted: Counted, n: int = 1) -> None:

@@ -22,6 +22,8 @@ from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Topic, Topi
 
 logger = logging.getLogger(__name__)
 
+_TASKS_A_WRITE = 100
+"""A burst closes all at once, and its tasks should not pile up meanwhile."""
 _CHECKPOINT_SECONDS = 1.0
 _GAP_SECONDS = 5.0
 """A partition's clock moves in small steps while the log can be reached. A leap this long may hide an outage."""
@@ -103,8 +105,7 @@ class _Worker:
         if caught_up_at is not None:
             self._clock.idle_until(caught_up_at)
         self._close_quiet_traces()
-        if tasks := self._outcomes.take_tasks():
-            self._output.publish(tasks)
+        self._publish_tasks()
         if time.monotonic() >= self._checkpoint_at:
             self._publish_checkpoint()
         return self._output.reached()
@@ -152,6 +153,11 @@ class _Worker:
         self._examined_at = now
         for trace, reading, closes in self._open.examine(now):
             self._outcomes.take(trace, reading, closes)
+            self._publish_tasks(at_least=_TASKS_A_WRITE)
+
+    def _publish_tasks(self, at_least: int = 1) -> None:
+        if len(self._outcomes.tasks) >= at_least:
+            self._output.publish(self._outcomes.take_tasks())
 
     def _publish_checkpoint(self) -> None:
         self._checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS

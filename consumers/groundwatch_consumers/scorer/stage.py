@@ -17,21 +17,20 @@ from groundwatch_consumers.output import Output
 from groundwatch_consumers.scorer.options import ScorerOptions
 from groundwatch_consumers.scorer.panel import Panel
 from groundwatch_consumers.scorer.shedding import Shedder
+from groundwatch_consumers.scorer.window import JudgesLoop, Window
 from groundwatch_consumers.tallies import Tallies
 from groundwatch_consumers.topics.formats import Counted, Task, decode_task, encode_evaluation
 from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Message, Topic, Topics
 
 logger = logging.getLogger(__name__)
 
-_LEAST_IN_FLIGHT = 32
-_SLOW_SECONDS = 15.0
 _GRACE_SECONDS = 10.0
 _TALLY_SECONDS = 2.0
 
 
 @dataclass(slots=True)
 class _Job:
-    """Task and evaluation are held encoded, in a third of the memory, since a backlog makes thousands of jobs wait."""
+    """Task and evaluation are held encoded, in a third of the memory, since a backlog makes hundreds of jobs wait."""
 
     entry: Entry
     task_time: float
@@ -44,7 +43,7 @@ class Scorer:
     name = "scorer"
     topic: Topic = "interactions"
 
-    def __init__(self, topics: Topics, options: ScorerOptions, panel: Panel, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, topics: Topics, options: ScorerOptions, panel: Panel, loop: JudgesLoop) -> None:
         self._topics = topics
         self._options = options
         self._panel = panel
@@ -52,7 +51,7 @@ class Scorer:
         self._shedder = Shedder(options)
         self._workers: set[_Worker] = set()
         self._started_at: dict[Future[Message], float] = {}
-        self._least_window = self._window = min(_LEAST_IN_FLIGHT, options.max_in_flight)
+        self._window = Window(options.max_in_flight, loop.idle_seconds)
         self._outages: queue.SimpleQueue[tuple[str, JudgeUnavailable]] = queue.SimpleQueue()
         self._tallies = Tallies(f"scorer/{uuid.uuid4().hex}")
         self._tally_at = 0.0
@@ -68,6 +67,11 @@ class Scorer:
         for result in unfinished:
             self._loop.call_soon_threadsafe(self._loop.call_later, _GRACE_SECONDS, result.cancel)
 
+    @property
+    def most_waiting(self) -> int:
+        """For each partition. Together they can refill the window, and the rest of a backlog stays in the topic."""
+        return max(1, self._options.max_in_flight // len(self._workers))
+
     def queued_seconds(self) -> float:
         """Hours of a small app's backlog fit in memory, where the topic's lag does not show them."""
         return max((time.time() - w.waiting[0].entry.time for w in self._workers if w.waiting), default=0.0)
@@ -75,16 +79,14 @@ class Scorer:
     def dispatch(self) -> None:
         """Start the oldest waiting tasks of all partitions, so that none falls behind the others."""
         self._adjust_window()
-        while len(self._started_at) < self._window and (ready := [w.waiting for w in self._workers if w.waiting]):
+        while len(self._started_at) < self._window.size and (ready := [w.waiting for w in self._workers if w.waiting]):
             job = min(ready, key=lambda waiting: waiting[0].task_time).popleft()
             job.result = self._start(decode_task(job.entry.message.value))
         self._report_outages()
 
     def _adjust_window(self) -> None:
-        """Work that only queues behind a slow judge is better left waiting here, where it can still be shed."""
-        for result in [result for result in self._started_at if result.done()]:
-            step = 1 if time.monotonic() - self._started_at.pop(result) < _SLOW_SECONDS else -1
-            self._window = max(self._least_window, min(self._window + step, self._options.max_in_flight))
+        in_flight, finished = len(self._started_at), [result for result in self._started_at if result.done()]
+        self._window.adjust(in_flight, [time.monotonic() - self._started_at.pop(result) for result in finished])
 
     def _start(self, task: Task) -> Future[Message]:
         sample = self._shedder.thin(task.interaction.app, task.sample, lag=time.time() - task.time)
@@ -123,7 +125,8 @@ class _Worker:
     @property
     def full(self) -> bool:
         # Finished jobs wait behind a slow one, so more are held than are in flight.
-        return len(self.waiting) >= self._capacity or len(self._jobs) >= 4 * self._capacity or self._output.full
+        too_many = len(self.waiting) >= self._stage.most_waiting or len(self._jobs) >= 4 * self._capacity
+        return too_many or self._output.full
 
     def submit(self, entry: Entry) -> None:
         self._next_offset = entry.offset + 1

@@ -18,7 +18,7 @@ from groundwatch_consumers.topics.protocol import Checkpoint, Entry, Message, Re
 
 _FORMAT = 1
 _BATCH_ENTRIES = 500
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 1 << 20
 
 _SCHEMA = (
     *(

@@ -162,6 +162,8 @@ class KafkaReader:
             fetch_min_bytes=256 << 10,
             fetch_max_wait_ms=200,
             fetch_max_bytes=8 << 20,
+            # Judging is slow, so what a scorer fetches it holds for long. A larger record still comes whole.
+            max_partition_fetch_bytes=256 << 10 if self._topic == "interactions" else 1 << 20,
             metadata_max_age_ms=60_000,
         )
         self._consumer.subscribe([self._name], listener=_Listener(self._consumer, self._changes))

@@ -1,0 +1,75 @@
+"""How many interactions a scorer judges at once. Each takes memory, so no more than make it faster."""
+
+import asyncio
+import selectors
+import time
+from collections.abc import Callable
+
+_LEAST = 32
+_SLOW_SECONDS = 15.0
+_MEASURE_SECONDS = 0.5
+_UNAVOIDABLE_IDLE_SHARE = 0.05
+_GROWTH_BY_IDLE_SHARE = 3
+
+
+class _TimedSelector(selectors.DefaultSelector):
+    _waited = 0.0
+    _waiting_since: float | None = None
+
+    @property
+    def waited_seconds(self) -> float:
+        waited, since = self._waited, self._waiting_since
+        return waited if since is None else waited + time.monotonic() - since
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if (ready := super().select(0)) or timeout == 0:
+            return ready
+        self._waiting_since = since = time.monotonic()
+        try:
+            return super().select(timeout)
+        finally:
+            self._waiting_since = None
+            self._waited += time.monotonic() - since
+
+
+class JudgesLoop(asyncio.SelectorEventLoop):
+    """An event loop that can tell any thread for how long it has had nothing to do."""
+
+    def __init__(self) -> None:
+        self._timed = _TimedSelector()
+        super().__init__(self._timed)
+
+    def idle_seconds(self) -> float:
+        return self._timed.waited_seconds
+
+
+class Window:
+    """Work that would only queue, behind a slow judge or for the CPU, is better left where it can still be shed."""
+
+    def __init__(self, most: int, idle_seconds: Callable[[], float]) -> None:
+        self._least = min(_LEAST, most)
+        self._most = most
+        self._size = float(self._least)
+        self._idle_seconds = idle_seconds
+        self._measured_at, self._idle_by_then = time.monotonic(), idle_seconds()
+        self._growth = 0.0
+        """For each interaction that finishes. Only a full window grows, and by less the busier the loop is."""
+
+    @property
+    def size(self) -> int:
+        return int(self._size)
+
+    def adjust(self, in_flight: int, took_seconds: list[float]) -> None:
+        """`took_seconds` is of those in flight that have finished since the last call."""
+        self._measure(full=in_flight >= self.size)
+        for seconds in took_seconds:
+            step = self._growth if seconds < _SLOW_SECONDS else -1
+            self._size = max(self._least, min(self._size + step, self._most))
+
+    def _measure(self, full: bool) -> None:
+        passed = time.monotonic() - self._measured_at
+        if passed >= _MEASURE_SECONDS or not full:
+            idle = self._idle_seconds()
+            share = (idle - self._idle_by_then) / passed if full else 0.0
+            self._growth = min(1.0, max(0.0, _GROWTH_BY_IDLE_SHARE * (share - _UNAVOIDABLE_IDLE_SHARE)))
+            self._measured_at, self._idle_by_then = self._measured_at + passed, idle
