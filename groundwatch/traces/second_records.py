@@ -43,6 +43,7 @@ class CoveredCalls:
             self._times.popitem(last=False)
 
     def holds(self, call: LoneCall | None) -> bool:
+        """Whether a call with the same reply was noted at the same time."""
         return call is not None and any(
             start - _CLOCK_SLACK <= call.start and call.end <= end + _CLOCK_SLACK
             for start, end in self._times.get(call.key, ())

@@ -320,6 +320,37 @@ def test_an_open_trace_takes_under_a_kilobyte_of_memory_whatever_its_size():
     assert max(unread, read) < 500 * 1000
 
 
+@pytest.mark.parametrize("end", ["closes", "is abandoned"])
+def test_nothing_stays_in_the_spool_once_a_trace(end):
+    partition = Partition()
+    partition.append(0, record(1, retrieval(), answer()))
+    partition.idle(11)
+    partition.append(12, record(1, retrieval(3)))
+    partition.idle(11)
+    partition.idle(31) if end == "closes" else partition.worker.abandon()
+    room = partition.stage.room
+    assert (room.traces, room.size, room.spool._in_memory, room.spool._file) == (0, 0, 0, None)
+
+
+def test_a_burst_is_published_in_parts_as_it_closes_and_the_checkpoint_waits_for_all():
+    partition, writes = Partition(), []
+    for trace in range(1, 251):
+        partition.append(0, whole(trace))
+    publish = partition.publish
+
+    def hold_the_first(messages):
+        if count := sum(message.topic == "interactions" for message in messages):
+            writes.append(count)
+        return first if count and len(writes) == 1 else publish(messages)
+
+    first, partition.publish = Future(), hold_the_first
+    partition.idle(11)
+    assert (writes, partition.checkpoint.offset) == ([100, 100, 50], 0)
+    first.set_result(None)
+    partition.idle(12)
+    assert partition.checkpoint.offset == 250
+
+
 def test_a_trace_that_waits_for_its_parent_is_extracted_once(monkeypatch):
     partition = Partition()
     extract = Mock(wraps=partition.stage.extractor.extract)

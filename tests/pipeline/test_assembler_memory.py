@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from groundwatch.errors import InputError, ServerUnavailable
-from groundwatch.traces.otlp import decode_logs, decode_spans
+from groundwatch.errors import ServerUnavailable
+from groundwatch.traces.otlp import decode_spans
 from groundwatch_consumers.assembler import recent, spool
 from groundwatch_consumers.assembler.pieces import pieces_of
 from groundwatch_consumers.assembler.recent import RecentSet
@@ -46,6 +46,7 @@ def test_the_spool_gives_back_what_it_was_given_whatever_else_comes_and_goes(ste
         for ticket, data in kept:
             assert held.get(ticket) == data
             held.discard(ticket)
+        assert isinstance(held.put(bytes(2000)), bytes)
 
 
 def test_the_spools_file_is_opened_late_has_no_name_does_not_grow_with_what_has_passed_and_goes_when_empty(files):
@@ -136,8 +137,9 @@ def test_a_records_pieces_hold_each_valid_span_with_its_own_resource_and_scope(p
     record = export_of(placements).SerializeToString()
     spans, pieces = decode_spans(record), pieces_of(record, is_logs=False)
     assert sum(piece.parts for piece in pieces) == len(spans)
-    for piece in pieces:
-        assert described(decode_spans(piece.data)) == described(s for s in spans if s.trace_id == piece.trace_id)
+    for trace_id in {span.trace_id for span in spans}:
+        own = [span for piece in pieces if piece.trace_id == trace_id for span in piece.decode(piece.data)]
+        assert described(own) == described(span for span in spans if span.trace_id == trace_id)
 
 
 def test_log_records_are_split_by_trace():
@@ -146,7 +148,7 @@ def test_log_records_are_split_by_trace():
     for trace, name in ((1, "first"), (2, "second"), (0, "of no trace"), (1, "third")):
         records.add(trace_id=trace.to_bytes(16), event_name=name)
     pieces = pieces_of(logs.SerializeToString(), is_logs=True)
-    assert [[event.name for event in decode_logs(piece.data)] for piece in pieces] == [["first", "third"], ["second"]]
+    assert [[event.name for event in piece.decode(piece.data)] for piece in pieces] == [["first", "third"], ["second"]]
 
 
 @pytest.mark.parametrize("depth", [30, 48, 49, 50, 55, 200])
@@ -159,10 +161,13 @@ def test_a_deeply_nested_value_costs_no_other_trace_of_its_record(depth):
             value = value.array_value.values.add()
         value.string_value = "bottom"
     pieces = pieces_of(export.SerializeToString(), is_logs=False)
-    assert [len(decode_spans(piece.data)) for piece in pieces] == [1, 1]
+    assert [len(piece.decode(piece.data)) for piece in pieces] == [1, 1]
 
 
-def test_a_record_that_would_grow_many_times_when_split_is_refused():
-    export = export_of([[[(trace, 1) for trace in range(1, 5000)]]], resource_bytes=500_000)
-    with pytest.raises(InputError, match="resource repeated"):
-        pieces_of(export.SerializeToString(), is_logs=False)
+def test_a_large_resource_is_held_and_counted_once_for_all_the_traces_of_its_record():
+    record = export_of([[[(trace, 1) for trace in range(1, 2001)]]], resource_bytes=500_000).SerializeToString()
+    pieces = pieces_of(record, is_logs=False)
+    assert sum(len(piece.data) for piece in pieces) < 100_000
+    assert sum(piece.encoded_size for piece in pieces) == pytest.approx(len(record), rel=0.01)
+    (first,), (last,) = (piece.decode(piece.data) for piece in (pieces[0], pieces[-1]))
+    assert first.resource is last.resource

@@ -31,6 +31,13 @@ def test_a_full_window_grows_to_its_limit_while_the_loop_waits_for_the_judge(run
     assert run(10, idle_share=0.8) == 256
 
 
+def test_it_grows_even_if_it_is_now_and_then_a_task_short(run):
+    for _ in range(40):
+        run(0.3, idle_share=0.8)
+        size = run(0.1, idle_share=0.8, in_flight=31)
+    assert size == 256
+
+
 def test_it_does_not_grow_while_the_loop_is_busy(run):
     assert run(60, idle_share=0.02) == 32
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from groundwatch.traces.extraction import Extractor
-from groundwatch.traces.otlp import decode_logs, decode_spans
+from groundwatch.traces.otlp import LogEvent, Span
 from groundwatch.traces.second_records import CoveredCalls
 from groundwatch_consumers.assembler.bugs import skip_after_bug
 from groundwatch_consumers.assembler.options import AssemblerOptions
-from groundwatch_consumers.assembler.pieces import Piece
+from groundwatch_consumers.assembler.pieces import Decode, Piece
 from groundwatch_consumers.assembler.reading import Reading
 from groundwatch_consumers.assembler.spool import Spool, Ticket
 from groundwatch_consumers.topics.formats import UNKNOWN_APP
@@ -25,10 +25,9 @@ class Trace:
     first_offset: int
     began: float
     last_seen: float = 0.0
-    span_pieces: tuple[Ticket, ...] = ()
-    log_pieces: tuple[Ticket, ...] = ()
+    pieces: tuple[tuple[Ticket, Decode], ...] = ()
     parts: int = 0
-    size: int = 0
+    encoded_size: int = 0
     decoded_size: int = 0
     too_large: bool = False
     scattered: bool = False
@@ -78,7 +77,7 @@ class OpenTraces:
             or trace.decoded_size + piece.decoded_size > self._options.max_trace_bytes
         )
         # The first piece is kept even so, for it names the app.
-        if not trace.too_large or not trace.size:
+        if not trace.too_large or not trace.pieces:
             self._keep(trace, piece)
         self._schedule(trace, min(self._options.quiet_seconds, self._options.incomplete_seconds))
         return trace
@@ -89,7 +88,7 @@ class OpenTraces:
             due, trace_id = heapq.heappop(self._deadlines)
             trace = self._traces.get(trace_id)
             if trace is not None and trace.due == due:
-                reading = self._read(trace)
+                reading = self._extract(trace)
                 self._schedule(trace, self._patience(reading), not_before=due)
                 if trace.due == due:
                     self._remove(trace)
@@ -98,7 +97,7 @@ class OpenTraces:
                     trace.reading = trace.reading or self._room.spool.put(pickle.dumps(reading))
                     yield trace, reading, False
         while self._crowded and (trace := self.oldest):
-            reading = self._read(trace)
+            reading = self._extract(trace)
             trace.crowded_out = True
             self._remove(trace)
             yield trace, reading, True
@@ -126,27 +125,23 @@ class OpenTraces:
         return too_many or min(room.size, self._size * room.partitions) > options.max_open_bytes
 
     def _keep(self, trace: Trace, piece: Piece) -> None:
-        ticket = self._room.spool.put(piece.data)
-        if piece.is_logs:
-            trace.log_pieces += (ticket,)
-        else:
-            trace.span_pieces += (ticket,)
+        trace.pieces += ((self._room.spool.put(piece.data), piece.decode),)
         trace.parts += piece.parts
         trace.decoded_size += piece.decoded_size
-        trace.size += len(piece.data)
-        self._size += len(piece.data)
-        self._room.size += len(piece.data)
+        trace.encoded_size += piece.encoded_size
+        self._size += piece.encoded_size
+        self._room.size += piece.encoded_size
 
-    def _read(self, trace: Trace) -> Reading:
-        spool, most = self._room.spool, self._options.max_trace_spans
+    def _extract(self, trace: Trace) -> Reading:
+        spool = self._room.spool
         if trace.reading:
             kept: Reading = pickle.loads(spool.get(trace.reading))
             return kept
-        span_pieces, log_pieces = list(map(spool.get, trace.span_pieces)), list(map(spool.get, trace.log_pieces))
+        pieces = [(spool.get(ticket), decode) for ticket, decode in trace.pieces]
         try:
-            spans = [span for piece in span_pieces for span in decode_spans(piece)]
-            logs = [event for piece in log_pieces for event in decode_logs(piece)]
-            extraction = self._extractor.extract(spans[:most], logs[:most])
+            parts = [part for data, decode in pieces for part in decode(data)][: self._options.max_trace_spans]
+            spans, logs = [p for p in parts if isinstance(p, Span)], [p for p in parts if isinstance(p, LogEvent)]
+            extraction = self._extractor.extract(spans, logs)
             self._room.covered.note(extraction)
             return Reading.of(extraction)
         except Exception as error:
@@ -174,8 +169,8 @@ class OpenTraces:
     def _remove(self, trace: Trace) -> None:
         del self._traces[trace.id]
         self._discard_reading(trace)
-        for ticket in trace.span_pieces + trace.log_pieces:
+        for ticket, _ in trace.pieces:
             self._room.spool.discard(ticket)
         self._room.traces -= 1
-        self._size -= trace.size
-        self._room.size -= trace.size
+        self._size -= trace.encoded_size
+        self._room.size -= trace.encoded_size

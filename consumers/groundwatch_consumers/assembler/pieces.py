@@ -1,90 +1,109 @@
 """What a record of the spans topic holds of each trace, still encoded."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from groundwatch.errors import InputError
-from groundwatch.traces.otlp import hex_id, parse_repairing
+from groundwatch.traces.otlp import Attributes, LogEvent, Span, decode_logs, decode_spans, hex_id, parse_repairing
 
 _BYTES_AN_OBJECT = 200
 """Once decoded, an empty attribute or event takes a hundred times its bytes on the wire."""
-_MAX_SPLIT_BYTES = 48 << 20
+
+Decode = Callable[[bytes], Sequence[Span | LogEvent]]
 
 
 class Piece(NamedTuple):
     trace_id: str
-    is_logs: bool
     data: bytes
-    """An export request."""
+    decode: Decode
     parts: int
     """Spans or log records."""
+    encoded_size: int
+    """Its share of the record."""
     decoded_size: int
 
 
-class _Placed(NamedTuple):
-    by_resource: Any
-    by_scope: Any
-    part: Any
-    objects: int
-
-
 def pieces_of(record: bytes, is_logs: bool) -> list[Piece]:
-    """Raises `InputError` unless each piece can be decoded later."""
-    by_trace: defaultdict[bytes, list[_Placed]] = defaultdict(list)
-    for placed in _log_records(record) if is_logs else _spans(record):
-        by_trace[placed.part.trace_id].append(placed)
-    pieces, room = [], _MAX_SPLIT_BYTES
-    for raw_id, own in by_trace.items():
-        if trace_id := hex_id(raw_id, 16):
-            data = record if len(by_trace) == 1 else _export(own, is_logs)
-            if (room := room - len(data)) < 0:
-                raise InputError(
-                    f"With its resource repeated for each trace, the record takes over {_MAX_SPLIT_BYTES:,} bytes."
-                )
-            decoded_size = len(data) + _BYTES_AN_OBJECT * sum(placed.objects for placed in own)
-            pieces.append(Piece(trace_id, is_logs, data, len(own), decoded_size))
-    return pieces
+    """Raises `InputError` if the record cannot be read."""
+    return _log_pieces(record) if is_logs else _span_pieces(record)
 
 
-def _spans(record: bytes) -> Iterator[_Placed]:
-    for by_resource in parse_repairing(TracesData, record).resource_spans:
+def _span_pieces(record: bytes) -> list[Piece]:
+    export = parse_repairing(TracesData, record)
+    spans = [span for by_resource in export.resource_spans for scope in by_resource.scope_spans for span in scope.spans]
+    by_trace = _by_trace(spans)
+    if len(by_trace) <= 1:
+        return [_piece(trace_id, own, record, decode_spans, len(record)) for trace_id, own in by_trace.items()]
+    return [
+        _piece(trace_id, own, _only_spans(own), decode, len(record) * len(own) // len(spans))
+        for decode, in_scope in _scopes(export)
+        for trace_id, own in _by_trace(in_scope).items()
+    ]
+
+
+def _log_pieces(record: bytes) -> list[Piece]:
+    resources = parse_repairing(LogsData, record).resource_logs
+    logs = [log for by_resource in resources for scope in by_resource.scope_logs for log in scope.log_records]
+    return [
+        _piece(trace_id, own, _only_logs(own), decode_logs, len(record) * len(own) // len(logs))
+        for trace_id, own in _by_trace(logs).items()
+    ]
+
+
+def _piece(trace_id: str, parts: list[Any], data: bytes, decode: Decode, share: int) -> Piece:
+    size = max(share, len(data))
+    return Piece(trace_id, data, decode, len(parts), size, size + _BYTES_AN_OBJECT * sum(map(_objects_in, parts)))
+
+
+def _by_trace(parts: Iterable[Any]) -> dict[str, list[Any]]:
+    """Without those that decoding would leave out for their ids."""
+    by_id = defaultdict(list)
+    for part in parts:
+        if isinstance(part, LogRecord) or hex_id(part.span_id, 8):
+            by_id[part.trace_id].append(part)
+    return {trace_id: own for raw_id, own in by_id.items() if (trace_id := hex_id(raw_id, 16))}
+
+
+def _objects_in(part: Any) -> int:
+    events = () if isinstance(part, LogRecord) else part.events
+    return 1 + len(part.attributes) + (sum(1 + len(event.attributes) for event in events) if events else 0)
+
+
+def _scopes(export: TracesData) -> Iterator[tuple[Decode, Iterable[Any]]]:
+    """Traces share their resource and scope in memory. A copy for each could take thousands of times the record."""
+    for by_resource in export.resource_spans:
+        resource = Resource()
+        resource.CopyFrom(by_resource.resource)  # The original would keep the whole record alive.
+        attributes = Attributes(resource.attributes)
         for by_scope in by_resource.scope_spans:
-            for span in by_scope.spans:
-                if hex_id(span.span_id, 8):
-                    objects = 1 + len(span.attributes)
-                    if events := span.events:
-                        objects += sum(1 + len(event.attributes) for event in events)
-                    yield _Placed(by_resource, by_scope, span, objects)
+            yield partial(_decode_within, attributes, by_scope.scope.name), by_scope.spans
 
 
-def _log_records(record: bytes) -> Iterator[_Placed]:
-    for by_resource in parse_repairing(LogsData, record).resource_logs:
-        for by_scope in by_resource.scope_logs:
-            for log_record in by_scope.log_records:
-                yield _Placed(by_resource, by_scope, log_record, 1 + len(log_record.attributes))
+def _decode_within(resource: Attributes, scope: str, data: bytes) -> list[Span]:
+    spans = decode_spans(data)
+    for span in spans:
+        span.resource, span.scope = resource, scope
+    return spans
 
 
-def _export(own: list[_Placed], is_logs: bool) -> bytes:
-    """`CopyFrom`, unlike `append`, takes a value that is nested past the parser's limit."""
-    if is_logs:  # Nothing reads their resource or scope.
-        logs = LogsData()
-        log_records = logs.resource_logs.add().scope_logs.add().log_records
-        for placed in own:
-            log_records.add().CopyFrom(placed.part)
-        return logs.SerializeToString()
-    traces = TracesData()
-    last_resource = last_scope = None
-    for by_resource, by_scope, span, _ in own:
-        if by_resource is not last_resource:
-            resource_copy = traces.resource_spans.add()
-            resource_copy.resource.CopyFrom(by_resource.resource)
-        if by_scope is not last_scope:
-            scope_copy = resource_copy.scope_spans.add()
-            scope_copy.scope.CopyFrom(by_scope.scope)
-        scope_copy.spans.add().CopyFrom(span)
-        last_resource, last_scope = by_resource, by_scope
-    return traces.SerializeToString()
+def _only_spans(spans: list[Any]) -> bytes:
+    export = TracesData()
+    _copy(spans, into=export.resource_spans.add().scope_spans.add().spans)
+    return export.SerializeToString()
+
+
+def _only_logs(logs: list[Any]) -> bytes:
+    export = LogsData()
+    _copy(logs, into=export.resource_logs.add().scope_logs.add().log_records)
+    return export.SerializeToString()
+
+
+def _copy(parts: list[Any], into: Any) -> None:
+    """`extend` would refuse a value that is nested past the parser's limit."""
+    for part in parts:
+        into.add().CopyFrom(part)

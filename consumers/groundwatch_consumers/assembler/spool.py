@@ -20,7 +20,7 @@ Ticket = bytes | int
 
 
 class Spool:
-    """The file is cut into slots, which are used again, so its size follows what is held and not what has passed."""
+    """The file is cut into slots, each used again for data of a like size. It shrinks only once it is empty."""
 
     def __init__(self) -> None:
         self._in_memory = 0
@@ -44,7 +44,7 @@ class Spool:
         position, size = divmod(ticket, 1 << _SIZE_BITS)
         try:
             return os.pread(self._descriptor(), size, position)
-        except OSError as error:  # The topic still has it all, so the partition is read again.
+        except OSError as error:  # This drops the worker, and the next one reads the topic again.
             raise ServerUnavailable(f"The assembler cannot read its temporary file: {error.strerror}.") from error
 
     def discard(self, ticket: Ticket) -> None:

@@ -69,7 +69,7 @@ class Scorer:
 
     @property
     def most_waiting(self) -> int:
-        """For each partition. Together they can refill the window, and the rest of a backlog stays in the topic."""
+        """One partition's share of a window's worth of tasks. The rest of a backlog stays in the topic."""
         return max(1, self._options.max_in_flight // len(self._workers))
 
     def queued_seconds(self) -> float:

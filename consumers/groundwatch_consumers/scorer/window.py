@@ -51,9 +51,10 @@ class Window:
         self._most = most
         self._size = float(self._least)
         self._idle_seconds = idle_seconds
-        self._measured_at, self._idle_by_then = time.monotonic(), idle_seconds()
+        self._seen_at, self._idle_by_then = time.monotonic(), idle_seconds()
+        self._full_seconds = self._idle_while_full = 0.0
         self._growth = 0.0
-        """For each interaction that finishes. Only a full window grows, and by less the busier the loop is."""
+        """The places that a full window gains when an interaction finishes: up to one, and none if the loop is busy."""
 
     @property
     def size(self) -> int:
@@ -61,15 +62,19 @@ class Window:
 
     def adjust(self, in_flight: int, took_seconds: list[float]) -> None:
         """`took_seconds` is of those in flight that have finished since the last call."""
-        self._measure(full=in_flight >= self.size)
+        full = in_flight >= self.size
+        self._measure(full)
         for seconds in took_seconds:
-            step = self._growth if seconds < _SLOW_SECONDS else -1
+            step = -1 if seconds >= _SLOW_SECONDS else self._growth if full else 0
             self._size = max(self._least, min(self._size + step, self._most))
 
     def _measure(self, full: bool) -> None:
-        passed = time.monotonic() - self._measured_at
-        if passed >= _MEASURE_SECONDS or not full:
-            idle = self._idle_seconds()
-            share = (idle - self._idle_by_then) / passed if full else 0.0
-            self._growth = min(1.0, max(0.0, _GROWTH_BY_IDLE_SHARE * (share - _UNAVOIDABLE_IDLE_SHARE)))
-            self._measured_at, self._idle_by_then = self._measured_at + passed, idle
+        now, idle = time.monotonic(), self._idle_seconds()
+        if full:
+            self._full_seconds += now - self._seen_at
+            self._idle_while_full += idle - self._idle_by_then
+        self._seen_at, self._idle_by_then = now, idle
+        if self._full_seconds >= _MEASURE_SECONDS:
+            spare = self._idle_while_full / self._full_seconds - _UNAVOIDABLE_IDLE_SHARE
+            self._growth = min(1.0, max(0.0, _GROWTH_BY_IDLE_SHARE * spare))
+            self._full_seconds = self._idle_while_full = 0.0

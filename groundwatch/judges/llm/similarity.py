@@ -103,7 +103,6 @@ class Similarity:
 
     async def query_vector(self, query: str, meter: Meter) -> list[float]:
         (vector,) = await self._with_query(query, [], meter)
-        self._query_vectors.pop(hash(query), None)  # This is its last use, once the metrics are done.
         length = math.hypot(*vector) or 1
         return [value / length for value in vector]
 
