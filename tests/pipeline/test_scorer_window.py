@@ -42,9 +42,9 @@ def test_it_does_not_grow_while_the_loop_is_busy(run):
     assert run(60, idle_share=0.02) == 32
 
 
-def test_a_quiet_hour_does_not_open_it_for_the_burst_that_follows(run):
-    assert run(3600, idle_share=0.9, in_flight=5) == 32
-    assert run(5, idle_share=0) == 32
+def test_a_quiet_hour_opens_it_only_part_of_the_way_for_the_burst_that_follows(run):
+    assert run(3600, idle_share=0.9, in_flight=5) == 96
+    assert run(5, idle_share=0) == 96
 
 
 def test_behind_a_slow_judge_it_shrinks_to_its_least(run):

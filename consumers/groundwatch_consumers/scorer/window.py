@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 
 _LEAST = 32
+_HEADROOM = 96
+"""Timely answers open it this far before it is needed. Else a rise in traffic would first build a backlog."""
 _SLOW_SECONDS = 15.0
 _MEASURE_SECONDS = 0.5
 _UNAVOIDABLE_IDLE_SHARE = 0.05
@@ -65,7 +67,8 @@ class Window:
         full = in_flight >= self.size
         self._measure(full)
         for seconds in took_seconds:
-            step = -1 if seconds >= _SLOW_SECONDS else self._growth if full else 0
+            growth = self._growth if full else float(self._size < _HEADROOM)
+            step = growth if seconds < _SLOW_SECONDS else -1
             self._size = max(self._least, min(self._size + step, self._most))
 
     def _measure(self, full: bool) -> None:
