@@ -7,6 +7,7 @@ from opentelemetry import context
 
 from groundwatch.errors import JudgeUnavailable, SettingsError
 from groundwatch.judges.llm import similarity
+from groundwatch.judges.llm.similarity import LINGERING_QUERIES
 from groundwatch.judges.options import JudgeOptions
 from groundwatch.judges.protocol import Meter
 from groundwatch.judges.registry import build_judge, text_hosts
@@ -198,6 +199,23 @@ def test_similarities_come_from_the_providers_embeddings_and_the_query_is_embedd
     assert [verdict.similarity for verdict in verdicts] == pytest.approx([1, 0, 0], abs=1e-6)
     assert sum(value * value for value in vector) == pytest.approx(1)
     assert usage.calls == 1
+
+
+def test_a_querys_vector_outlasts_its_interaction_for_others_in_flight_but_not_for_long(server):
+    async def run():
+        async with started(server.base_url) as judge:
+
+            async def calls_for(query):
+                meter = Meter("app", "context_relevance")
+                await judge.embed_query(interaction().model_copy(update={"query": query}), meter)
+                return meter.usage.calls
+
+            repeated = [await calls_for("Popular?") for _ in range(LINGERING_QUERIES * 2)]
+            for number in range(LINGERING_QUERIES):
+                await calls_for(f"Other {number}?")
+            return sum(repeated), await calls_for("Popular?")
+
+    assert asyncio.run(run()) == (1, 1)
 
 
 def test_embeddings_step_down_to_floats_and_long_texts_go_in_parts(server):

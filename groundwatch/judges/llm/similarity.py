@@ -5,7 +5,7 @@ import logging
 import math
 import os
 from array import array
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,6 +24,8 @@ from groundwatch.judges.protocol import Meter
 T = TypeVar("T")
 
 REMEMBERED_QUERIES = 1_024
+LINGERING_QUERIES = 32
+"""An interaction asks for its query's vector last. That stays a little longer, for others with the same query."""
 NO_EMBEDDINGS = "There are no embeddings. Install the `local` extra, or set openai.embedding_model to the provider's."
 
 log = logging.getLogger(__name__)
@@ -55,6 +57,7 @@ class Similarity:
         if source == "api":
             self._api = ApiEmbeddings(llm.embedding_model or DEFAULT_API_EMBEDDING, transport, options, redis_url)
         self._query_vectors: OrderedDict[int, Vector] = OrderedDict()
+        self._lingering: deque[int] = deque()
 
     @property
     def available(self) -> bool:
@@ -103,6 +106,10 @@ class Similarity:
 
     async def query_vector(self, query: str, meter: Meter) -> list[float]:
         (vector,) = await self._with_query(query, [], meter)
+        if hash(query) not in self._lingering:
+            self._lingering.append(hash(query))
+        if len(self._lingering) > LINGERING_QUERIES:
+            self._query_vectors.pop(self._lingering.popleft(), None)
         length = math.hypot(*vector) or 1
         return [value / length for value in vector]
 
