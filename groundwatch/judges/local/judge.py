@@ -20,7 +20,7 @@ from groundwatch.judges.text.claims import declines, split_claims
 from groundwatch.judges.text.languages import ENGLISH, are_in_different_languages, language_of
 from groundwatch.records import ChunkVerdict, ClaimVerdict, Interaction
 
-VERSION = 2
+VERSION = 3
 """Part of the identity. Raise it with any change of rules or weights that moves scores, so that baselines restart."""
 T = TypeVar("T")
 

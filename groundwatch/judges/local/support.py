@@ -125,8 +125,10 @@ class ClaimChecker:
         inference = self._model.infer(signs.premise, claim)
         if inference.contradicted >= 0.5 and len(signs.evidence) > 1 and signs.in_passage >= 0.6:
             # The model takes a neighbouring fact, such as another thing's date, for a contradiction, so the best
-            # passage must also contradict it alone.
-            alone = self._model.infer(self._context.premise(signs.evidence[:1]), claim)
+            # passage must also contradict it alone. Where several fit as well, such as a table's row with the claim's
+            # subject and another with its number, any of them will do.
+            rivals = (self._context.premise([passage]) for passage in _best_fitting(claim, signs.evidence))
+            alone = max((self._model.infer(premise, claim) for premise in rivals), key=lambda each: each.contradicted)
             return min(inference, alone, key=lambda each: each.contradicted)
         return inference
 
@@ -171,6 +173,12 @@ class ClaimChecker:
         belief = Belief(agrees if alone else 1.0, 1 - disagrees)
         outcome = "gives" if min(belief) >= PASS_MARK else "does not give"
         return Finding(belief, evidence[0], f"The passage {outcome} this answer to the question.")
+
+
+def _best_fitting(claim: str, evidence: list[Passage]) -> list[Passage]:
+    """The first passage, and those that have as many of the claim's words."""
+    keys = set(content_keys(claim))
+    return [passage for passage in evidence if len(keys & passage.keys) >= len(keys & evidence[0].keys)]
 
 
 def _reason(signs: Signs, inference: Inference, supported: bool) -> str:
